@@ -1,0 +1,92 @@
+//! The entry point: from a file's bytes to its rows in every table.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::sync::Arc;
+
+use encoding_rs_io::DecodeReaderBytes;
+
+use crate::format::{FORMATS, Kind, Output};
+use crate::problem::{Code, Problems};
+use crate::table::{Emit, FileRow, Origin, Request, Sink};
+
+/// How much of a file's start decides its format.
+const HEAD_BYTES: usize = 1024;
+
+/// Parses files one after another, gathering their rows into shared batches.
+pub struct Parser<'a> {
+    sink: Sink<'a>,
+}
+
+impl<'a> Parser<'a> {
+    /// A parser that hands the requested tables to `emit`.
+    pub fn new(request: &'a Request, emit: &'a mut Emit<'a>) -> Self {
+        Self { sink: Sink::new(request, emit) }
+    }
+
+    /// Reads one file, and returns its kind if it was recognised.
+    ///
+    /// If `input` fails, the rows so far are kept and the failure becomes a problem.
+    pub fn parse(&mut self, origin: Origin, input: &mut dyn BufRead) -> Option<Kind> {
+        self.record(origin, |output| read(input, output))
+    }
+
+    /// Records a file that could not be opened.
+    pub fn unreadable(&mut self, origin: Origin, error: io::Error) {
+        self.record(origin, |_| Err(error));
+    }
+
+    /// Whether `emit` has asked to stop.
+    pub fn stopped(&self) -> bool {
+        self.sink.stopped()
+    }
+
+    /// Emits the rows that have not filled a batch.
+    pub fn finish(mut self) {
+        self.sink.flush_all();
+    }
+
+    fn record(
+        &mut self,
+        origin: Origin,
+        read: impl FnOnce(&mut Output) -> io::Result<()>,
+    ) -> Option<Kind> {
+        let origin = Arc::new(origin);
+        self.sink.begin(Arc::clone(&origin));
+        let mut output = Output { sink: &mut self.sink, problems: Problems::default(), kind: None };
+        if let Err(error) = read(&mut output) {
+            output
+                .problems
+                .add(Code::UnreadableFile, None, || format!("could not read the file: {error}"));
+        }
+        let Output { problems, kind, .. } = output;
+        problems.write(&mut self.sink);
+        self.sink.push(FileRow {
+            kind: kind.map(Kind::name),
+            bytes: origin.bytes,
+            location: origin.location.as_deref(),
+            modified_at: origin.modified_at,
+        });
+        kind
+    }
+}
+
+fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
+    // A first byte like this may open a byte-order mark. Other files skip the decoder's copy.
+    if matches!(input.fill_buf()?.first(), Some(0xEF | 0xFE | 0xFF)) {
+        return dispatch(&mut BufReader::new(DecodeReaderBytes::new(input)), output);
+    }
+    dispatch(input, output)
+}
+
+fn dispatch(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
+    let format_of = |head: &[u8]| FORMATS.iter().find(|format| (format.recognises)(head));
+    if let Some(head) = input.fill_buf()?.get(..HEAD_BYTES) {
+        return format_of(head).map_or(Ok(()), |format| (format.read)(input, output));
+    }
+    let mut head = Vec::with_capacity(HEAD_BYTES);
+    let filled = input.take(HEAD_BYTES as u64).read_to_end(&mut head);
+    if let Some(format) = format_of(&head) {
+        (format.read)(&mut head.as_slice().chain(input), output)?;
+    }
+    filled.map(drop)
+}

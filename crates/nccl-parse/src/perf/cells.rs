@@ -1,0 +1,156 @@
+//! Reads the pieces in which a text row is printed: labels, each half, and the trailer.
+//!
+//! Other output can follow any piece without a blank, so a piece's last cell is read as a prefix.
+//! Each function leaves the cursor alone unless the whole piece is there.
+
+use super::layout::Layout;
+use super::row::{self, Check, Half, REDOPS, Row, Time, Trailer};
+use crate::text::number::{float, local_time, split_digits, unsigned};
+use crate::text::words::Words;
+
+/// Whether the text opens like a row: size, count and a word.
+pub(super) fn begins_row(text: &str) -> bool {
+    let mut words = Words::new(text);
+    words.read(unsigned).is_some()
+        && words.read(unsigned).is_some()
+        && words.rest().starts_with(|c: char| c.is_ascii_lowercase())
+}
+
+/// Finds a row behind text that is no known prefix, by its data type.
+pub(super) fn find_row(text: &str) -> Option<&str> {
+    let mut words = Words::new(text);
+    let mut before = [words.rest(); 2];
+    loop {
+        let here = words.rest();
+        let word = words.next()?;
+        if before[1].starts_with(|c: char| c.is_ascii_digit()) && row::element_bytes(word).is_some()
+        {
+            let size = Words::new(before[0]).next()?;
+            let tag = size.trim_end_matches(|c: char| c.is_ascii_digit());
+            let row = &before[0][tag.len()..];
+            if (tag.is_empty() || tag.ends_with([':', ']', '>', ','])) && begins_row(row) {
+                return Some(row);
+            }
+        }
+        before = [before[1], here];
+    }
+}
+
+pub(super) fn labels(cursor: &mut Words, layout: &Layout) -> Option<Row> {
+    let mut words = *cursor;
+    let (size, count) = (words.read(unsigned)?, words.read(unsigned)?);
+    let dtype = words
+        .read(|word| word.starts_with(|c: char| c.is_ascii_lowercase()).then(|| row::name(word)))?;
+    let mut row = Row { size, count: Some(count), dtype, ..Row::default() };
+    // The cell under `redop` is blank for some collectives.
+    if layout.redop && words.rest().starts_with(|c: char| c.is_ascii_lowercase()) {
+        let text = words.rest();
+        row.redop = match REDOPS.iter().find(|op| text.starts_with(**op)) {
+            Some(op) => {
+                words = Words::new(&text[op.len()..]);
+                Some((*op).into())
+            }
+            None => words.next().map(row::name),
+        };
+    }
+    if layout.root {
+        row.root =
+            Some(last_cell(
+                &mut words,
+                |cell| if cell == "-1" { Some(-1) } else { whole_number(cell) },
+            )??);
+    }
+    *cursor = words;
+    Some(row)
+}
+
+pub(super) fn half(cursor: &mut Words, layout: &Layout) -> Option<Half> {
+    let mut words = *cursor;
+    let time =
+        words.read(|cell| if layout.v1 { float(&format!("{cell}e3")) } else { float(cell) })?;
+    let (algbw, busbw) = (words.read(float)?, words.read(float)?);
+    let check = last_cell(&mut words, |cell| match layout.counts_wrong {
+        true => wrong_count(cell).map(Check::Wrong),
+        false => float(cell).map(Check::MaxError),
+    })?;
+    let mut per_iteration = None;
+    if layout.per_iteration {
+        let mut cell = || last_cell(&mut words, float);
+        per_iteration = Some(Box::new([cell()?, cell()?, cell()?, cell()?]));
+    }
+    *cursor = words;
+    let time = if layout.cpu_time { Time::Launch(time) } else { Time::Operation(time) };
+    Some(Half { time, algbw, busbw, check: check.unwrap_or(Check::Unchecked), per_iteration })
+}
+
+pub(super) fn trailer(cursor: &mut Words, layout: &Layout) -> Option<Trailer> {
+    let mut words = *cursor;
+    let mut trailer = Trailer::default();
+    if layout.timestamp {
+        let date = words.next()?;
+        let (time, rest) = words.rest().split_at_checked(8)?;
+        trailer.local_time = Some(local_time(date, time)?);
+        words = Words::new(rest);
+    }
+    if layout.tuning {
+        let mut name = || words.next().map(|word| (word != "N/A").then(|| word.to_owned()));
+        (trailer.algorithm, trailer.protocol) = (name()?, name()?);
+        trailer.channels = last_cell(&mut words, whole_number)?;
+    }
+    *cursor = words;
+    Some(trailer)
+}
+
+/// Whether a row's last cell is sure to be whole although the file ends right after it.
+pub(super) fn ends_surely(text: &str, layout: &Layout) -> bool {
+    let cell = text.rsplit(' ').next().unwrap_or_default();
+    let exponent = matches!(cell.as_bytes(), [.., b'e', b'+' | b'-', _, _] | [.., b'*']);
+    match layout {
+        _ if cell.is_empty() || cell == "N/A" => true,
+        Layout { tuning: true, .. } => false,
+        Layout { timestamp: true, .. } => true,
+        Layout { per_iteration: true, .. } => matches!(cell.as_bytes(), [.., b'.', _, _]),
+        _ => exponent || (layout.counts_wrong && cell == "0"),
+    }
+}
+
+/// Reads the number at the cursor and leaves whatever touches it. The inner `None` is `N/A`.
+fn last_cell<T>(words: &mut Words, parse: impl Fn(&str) -> Option<T>) -> Option<Option<T>> {
+    let text = words.rest();
+    if let Some(rest) = text.strip_prefix("N/A") {
+        *words = Words::new(rest);
+        return Some(None);
+    }
+    let (cell, rest) = text.split_at(number_length(text));
+    let value = parse(cell)?;
+    // Older rccl-tests mark a deviation beyond tolerance.
+    *words = Words::new(rest.strip_prefix('*').unwrap_or(rest));
+    Some(Some(value))
+}
+
+fn number_length(text: &str) -> usize {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let mut rest = match unsigned.strip_prefix("nan").or_else(|| unsigned.strip_prefix("inf")) {
+        Some(rest) => rest,
+        None => split_digits(unsigned).1,
+    };
+    for mark in [".", "e+", "e-"] {
+        if let Some((digits, after)) = rest.strip_prefix(mark).map(split_digits)
+            && !digits.is_empty()
+        {
+            rest = after;
+        }
+    }
+    text.len() - rest.len()
+}
+
+/// `printf` writes no leading zero: one means that digits of other text have joined the cell.
+fn whole_number(cell: &str) -> Option<i64> {
+    unsigned(cell).filter(|_| cell == "0" || !cell.starts_with('0'))
+}
+
+/// Counts from a million up are printed like `3.14573e+06`.
+pub(super) fn wrong_count(cell: &str) -> Option<i64> {
+    whole_number(cell)
+        .or_else(|| float(cell).filter(|n| cell.contains("e+") && *n >= 1e6).map(|n| n as i64))
+}

@@ -1,0 +1,68 @@
+//! The macro that turns one declaration into a table's schema, row type and builder.
+
+/// Each table gets a `Table` variant, a row struct whose fields are all optional, and a builder.
+macro_rules! tables {
+    ($(
+        $(#[doc = $doc:literal])+
+        $variant:ident $name:ident($row:ident, $columns:ident) { $($column:ident: $type:ident,)+ }
+    )+) => {
+        /// A table of results. `docs/tables.md` in the repository describes every column.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum Table { $($(#[doc = $doc])+ $variant,)+ }
+
+        impl Table {
+            /// Every table.
+            pub const ALL: &[Table] = &[$(Table::$variant,)+];
+
+            /// The table's name in Python, SQL and archives.
+            pub fn name(self) -> &'static str {
+                match self { $(Table::$variant => stringify!($name),)+ }
+            }
+
+            /// The table's own columns, without those that say where a row came from.
+            pub(crate) fn fields(self) -> Vec<Field> {
+                match self {$(
+                    Table::$variant => vec![$(Field::new(stringify!($column), $type::data_type(), true),)+],
+                )+}
+            }
+        }
+
+        pub(crate) struct Builders { $($name: $columns,)+ }
+
+        impl Builders {
+            pub fn new(wanted: impl Fn(Table, &str) -> bool) -> Self {
+                Self {$(
+                    $name: $columns {
+                        $($column: Column::new(wanted(Table::$variant, stringify!($column))),)+
+                    },
+                )+}
+            }
+
+            /// The wanted columns, in schema order. The builders start again empty.
+            pub fn finish(&mut self, table: Table, rows: usize) -> Vec<ArrayRef> {
+                match table {$(
+                    Table::$variant => [$(self.$name.$column.finish(rows),)+].into_iter().flatten().collect(),
+                )+}
+            }
+        }
+
+        $(
+            struct $columns { $($column: Column<$type>,)+ }
+
+            #[derive(Clone, Copy, Default)]
+            pub(crate) struct $row<'a> { $(pub $column: Option<<$type as ColumnType>::Value<'a>>,)+ }
+
+            impl Row for $row<'_> {
+                const TABLE: Table = Table::$variant;
+
+                #[inline]
+                fn write(self, builders: &mut Builders, index: usize) {
+                    $(builders.$name.$column.set(index, self.$column);)+
+                }
+            }
+        )+
+    };
+}
+
+pub(crate) use tables;

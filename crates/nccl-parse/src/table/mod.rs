@@ -1,0 +1,13 @@
+//! Tables: their schemas, and the way from a parser's rows to Arrow batches.
+
+mod column;
+mod declare;
+mod request;
+mod schema;
+mod sink;
+
+pub use request::Request;
+pub use schema::Table;
+pub(crate) use schema::*;
+pub(crate) use sink::Sink;
+pub use sink::{Emit, Origin};

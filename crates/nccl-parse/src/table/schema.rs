@@ -1,0 +1,134 @@
+//! Every table's columns, declared once.
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::Field;
+
+use super::column::{Bool, Column, ColumnType, Float, Int, LocalTime, Text, Texts, UtcTime};
+use super::declare::tables;
+
+/// A row of some table. Fields left `None` are null.
+pub(crate) trait Row {
+    const TABLE: Table;
+    fn write(self, builders: &mut Builders, index: usize);
+}
+
+tables! {
+    /// A row per file looked at.
+    Files files(FileRow, FileColumns) {
+        kind: Text,
+        bytes: Int,
+        location: Text,
+        modified_at: UtcTime,
+    }
+
+    /// A row per thing that could not be read.
+    Problems problems(ProblemRow, ProblemColumns) {
+        severity: Text,
+        code: Text,
+        line: Int,
+        count: Int,
+        message: Text,
+    }
+
+    /// A row per nccl-tests launch, rowless ones too.
+    Tests tests(TestRow, TestColumns) {
+        test: Int,
+        line: Int,
+        format: Text,
+        collective: Text,
+        status: Text,
+        nranks: Int,
+        world_size: Int,
+        nnodes: Int,
+        hosts: Texts,
+        gpu: Text,
+        nccl_version: Text,
+        tests_version: Text,
+        local_time: LocalTime,
+        nthreads: Int,
+        ngpus: Int,
+        min_bytes: Int,
+        max_bytes: Int,
+        step_factor: Int,
+        step_bytes: Int,
+        warmup_iters: Int,
+        iters: Int,
+        agg_iters: Int,
+        validation: Int,
+        graph_launches: Int,
+        unalign: Int,
+        blocking: Bool,
+        parallel_init: Bool,
+        copies: Int,
+        out_of_bounds: Int,
+        avg_busbw_gbs: Float,
+        failure: Text,
+        last_error: Text,
+        environment: Texts,
+    }
+
+    /// A row per rank of a launch.
+    Devices devices(DeviceRow, DeviceColumns) {
+        test: Int,
+        rank: Int,
+        split_group: Int,
+        host: Text,
+        pid: Int,
+        device: Int,
+        bus_id: Text,
+        gpu: Text,
+    }
+
+    /// A row per measured size.
+    Perf perf(PerfRow, PerfColumns) {
+        test: Int,
+        line: Int,
+        collective: Text,
+        nranks: Int,
+        nnodes: Int,
+        cycle: Int,
+        size_bytes: Int,
+        count: Int,
+        dtype: Text,
+        redop: Text,
+        root: Int,
+        time_us: Float,
+        algbw_gbs: Float,
+        busbw_gbs: Float,
+        wrong: Int,
+        in_place_time_us: Float,
+        in_place_algbw_gbs: Float,
+        in_place_busbw_gbs: Float,
+        in_place_wrong: Int,
+        cpu_time_us: Float,
+        in_place_cpu_time_us: Float,
+        max_error: Float,
+        in_place_max_error: Float,
+        iter_min_us: Float,
+        iter_max_us: Float,
+        iter_p99_us: Float,
+        iter_cv_percent: Float,
+        in_place_iter_min_us: Float,
+        in_place_iter_max_us: Float,
+        in_place_iter_p99_us: Float,
+        in_place_iter_cv_percent: Float,
+        algorithm: Text,
+        protocol: Text,
+        channels: Int,
+        local_time: LocalTime,
+    }
+}
+
+impl Table {
+    /// The table with this name.
+    pub fn from_name(name: &str) -> Option<Table> {
+        Table::ALL.iter().copied().find(|table| table.name() == name)
+    }
+
+    /// Whether any table has a column with this name, in any letter case.
+    pub fn is_built_in_column(name: &str) -> bool {
+        let own = Table::ALL.iter().flat_map(|table| table.fields());
+        let mut all = super::request::origin_fields().into_iter().chain(own);
+        all.any(|field| field.name().eq_ignore_ascii_case(name))
+    }
+}

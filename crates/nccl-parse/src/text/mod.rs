@@ -1,0 +1,86 @@
+//! Logs: text in which results lie among any other output.
+
+pub(crate) mod debug;
+mod lines;
+pub(crate) mod number;
+pub(crate) mod prefix;
+pub(crate) mod words;
+
+use std::io::{self, BufRead};
+use std::ops::ControlFlow;
+
+use lines::Line;
+use prefix::Stream;
+
+use crate::format::{Format, Output};
+use crate::perf::TextReader;
+use crate::problem::Code;
+
+/// What follows a piece of text.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Ending {
+    Newline,
+    /// Another message, on the same line.
+    Interrupted,
+    /// The end of the file, which may have come in the middle of a word.
+    Cut,
+}
+
+/// What one writer put on one line, without launcher prefixes.
+#[derive(Clone, Copy)]
+pub(crate) struct Piece<'a> {
+    pub text: &'a str,
+    pub line: i64,
+    pub stream: Stream,
+    pub ending: Ending,
+}
+
+pub(crate) const FORMAT: Format = Format { recognises: is_text, read };
+
+/// A crash can leave NUL bytes in a log, so only a start with other control codes means binary.
+fn is_text(head: &[u8]) -> bool {
+    let control = head.iter().filter(|&&b| matches!(b, 1..=6 | 14..=26)).count();
+    control * 50 <= head.len()
+}
+
+fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
+    let mut tests = TextReader::default();
+    let mut splitter = lines::Splitter::default();
+    let result = splitter.split(input, |line| {
+        by_writer(line, |piece| tests.read(piece, output));
+        if output.sink.stopped() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    tests.finish(output);
+    if let (Some(_), Some((line, count))) = (output.kind, splitter.overlong) {
+        output.problems.add_many(Code::LineTooLong, Some(line), count, || {
+            format!("skipped a line of more than {} bytes", lines::MAX_LINE_BYTES)
+        });
+    }
+    result
+}
+
+fn by_writer(line: Line, mut visit: impl FnMut(Piece)) {
+    let ending = if line.whole { Ending::Newline } else { Ending::Cut };
+    let (mut stream, mut text) = prefix::strip(line.text);
+    let mut joined = String::new();
+    while let Some((start, end)) = stream.rank.and_then(|_| prefix::next_tag(text)) {
+        joined.push_str(&text[..start]);
+        let next = prefix::strip(&text[start..end]).0;
+        if next.rank != stream.rank {
+            visit(Piece {
+                text: words::skip_blanks(&joined),
+                line: line.number,
+                stream,
+                ending: Ending::Interrupted,
+            });
+            joined.clear();
+            stream = next;
+        }
+        text = &text[end..];
+    }
+    if !joined.is_empty() {
+        joined.push_str(text);
+        text = &joined;
+    }
+    visit(Piece { text: words::skip_blanks(text), line: line.number, stream, ending });
+}

@@ -1,0 +1,1 @@
+//! Python bindings and Polars expression plugins of polars-nccl

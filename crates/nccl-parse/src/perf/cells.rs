@@ -114,6 +114,25 @@ pub(super) fn ends_surely(text: &str, layout: &Layout) -> bool {
     }
 }
 
+/// What is left of `word` once the end of a cell, which began in `before` or in it, is taken off.
+pub(super) fn after_cell<'a>(before: &str, word: &'a str) -> &'a str {
+    let after_exponent =
+        |digits: &'a str| digits.get(2..).filter(|_| unsigned(&digits[..2]).is_some());
+    let number = word.trim_start_matches(|c: char| c.is_ascii_digit() || c == '-');
+    let rest = if before.ends_with("N/") {
+        word.strip_prefix('A')
+    } else if before.ends_with("e+") {
+        after_exponent(word)
+    } else if number.len() < word.len() {
+        number.strip_prefix("e-").and_then(after_exponent).or(Some(number))
+    } else {
+        let follows_type =
+            before.split_whitespace().next_back().and_then(row::element_bytes).is_some();
+        REDOPS.iter().find_map(|op| word.strip_prefix(op)).filter(|_| follows_type)
+    };
+    rest.unwrap_or(word)
+}
+
 /// Reads the number at the cursor and leaves whatever touches it. The inner `None` is `N/A`.
 fn last_cell<T>(words: &mut Words, parse: impl Fn(&str) -> Option<T>) -> Option<Option<T>> {
     let text = words.rest();

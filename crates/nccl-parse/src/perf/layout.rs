@@ -49,7 +49,7 @@ impl Layout {
             (words.eat("algbw") && words.eat("busbw")).then_some(())?;
             layout.counts_wrong = match words.next()?.trim_start_matches(['\\', '#']) {
                 "wrong" => true,
-                "error" | "res" => false,
+                "error" | "res" | "delta" => false,
                 _ => return None,
             };
             layout.per_iteration =

@@ -63,15 +63,13 @@ impl<'a> Marker<'a> {
             "out-of-place" => Marker::Banner(Banner::OutOfPlace),
             "in-place" => Marker::Banner(Banner::InPlace),
             "nThread" | "nThread:" | "nThreads:" => Marker::Parameters(parameters(text)?),
-            "Using" => phrase("Using devices")
+            // Without the hash, these two words are no proof of nccl-tests.
+            "Using" if commented => phrase("Using devices")
                 .filter(|rest| rest.is_empty())
                 .map(|_| Marker::UsingDevices)?,
             "Collective" => Marker::Name(phrase("Collective test starting:")?.next()?),
             "nccl-tests" | "rccl-tests" => version(text)?,
             "rccl-tests:" => Marker::RcclBuild(phrase("rccl-tests: Version")?.next()?),
-            "NCCL" if phrase("NCCL Tests compiled with").is_some() => {
-                Marker::Version { tests: None, library: None, rccl: false }
-            }
             library @ ("NCCL" | "RCCL") => {
                 Marker::LibraryBanner { version: banner_version(text)?, rccl: library == "RCCL" }
             }

@@ -38,7 +38,7 @@ fn is_csv(head: &[u8]) -> bool {
 
 /// The first separator of the header. A spreadsheet may have saved the file with its own.
 fn delimiter(header: &[u8]) -> Option<u8> {
-    header.iter().copied().find(|byte| b",;\t".contains(byte))
+    header.trim_ascii_start().iter().copied().find(|byte| b",;\t".contains(byte))
 }
 
 /// A record with its keys in lower case, which is how the CSV header spells them.

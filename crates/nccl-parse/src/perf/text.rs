@@ -31,7 +31,7 @@ pub(crate) struct TextReader {
 impl TextReader {
     pub fn read(&mut self, piece: Piece, output: &mut Output) {
         let Some(record) = debug::find(piece.text) else { return self.own_text(piece, output) };
-        let (before, host) = self.split_host(record.lead);
+        let (before, host) = self.split_host(record.lead, record.pid);
         self.interrupted(before, piece, output);
         if let Some(version) =
             debug::banner_version(record.message).filter(|_| piece.ending != Ending::Cut)
@@ -100,7 +100,7 @@ impl TextReader {
     }
 
     /// Splits a host's name off the end of the text. Nothing separates it from a row's last cell.
-    fn split_host<'a>(&mut self, lead: &'a str) -> (&'a str, &'a str) {
+    fn split_host<'a>(&mut self, lead: &'a str, pid: Option<i64>) -> (&'a str, &'a str) {
         let (before, word) = lead.split_at(lead.len() - host_length(lead));
         let touches_cell = before.ends_with(['.', '+', '/', ':'])
             || (before.ends_with(' ') && !before.ends_with(".. "));
@@ -111,23 +111,20 @@ impl TextReader {
             }
             return (before, word);
         }
-        // Process 0 prints the rows, so its host is the likeliest.
+        // One host's name may end with another's. The process id decides, or else the order of the
+        // list: process 0 prints the rows, so its host is the likeliest.
         let listed = self.runs.latest().into_iter().flat_map(|run| &run.launch.devices);
-        let mut known = listed
+        let same_process = listed.clone().filter(|device| pid.is_some() && device.pid == pid);
+        let mut known = same_process
+            .chain(listed)
             .filter_map(|d| d.host.as_deref())
             .chain(self.numeric_hosts.iter().map(String::as_str));
-        let host = known.find(|host| word.ends_with(host)).map(str::len);
-        let unknown = || {
-            let cell = if before.ends_with("N/") { "A" } else { "" };
-            let name = word.strip_prefix(cell).unwrap_or(word);
-            let name = name.trim_start_matches(|c: char| c.is_ascii_digit() || c == '-');
-            super::row::REDOPS.iter().find_map(|op| name.strip_prefix(op)).unwrap_or(name).len()
-        };
-        lead.split_at(lead.len() - host.unwrap_or_else(unknown))
+        let host = known.find(|host| word.ends_with(host));
+        lead.split_at(lead.len() - host.unwrap_or_else(|| cells::after_cell(before, word)).len())
     }
 
     fn failure(&mut self, failure: Failure, piece: Piece, output: &mut Output) {
-        let (before, host) = self.split_host(failure.lead);
+        let (before, host) = self.split_host(failure.lead, None);
         self.interrupted(before, piece, output);
         if self.runs.latest().is_none() {
             // v1's failure lines look like those of many CUDA programs.
@@ -201,8 +198,7 @@ impl TextReader {
                 launch.parameters = Some(parameters);
                 (launch.blocking, launch.parallel_init) = (Some(false), Some(false));
             }
-            // Without a launch, these two words are no proof of nccl-tests.
-            Marker::UsingDevices if piece.text.contains('#') || runs.on(stream).is_some() => {
+            Marker::UsingDevices => {
                 runs.enter(Part::UsingDevices, stream, line, output);
             }
             Marker::Device(text) => self.device(text, piece, output),

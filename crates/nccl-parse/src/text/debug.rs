@@ -10,6 +10,7 @@ use super::number::{split_digits, unsigned};
 pub(crate) struct Record<'a> {
     /// The line up to the end of the host's name. Nothing marks where that name begins.
     pub lead: &'a str,
+    pub pid: Option<i64>,
     pub message: &'a str,
 }
 
@@ -24,7 +25,7 @@ pub(crate) fn find(text: &str) -> Option<Record<'_>> {
     let head = &text[..=mark];
     let lead =
         memchr::memchr_iter(b':', head.as_bytes()).find(|&at| is_process(&head[at + 1..]))?;
-    Some(Record { lead: &head[..lead], message })
+    Some(Record { lead: &head[..lead], pid: unsigned(split_digits(&head[lead + 1..]).0), message })
 }
 
 /// Whether `text` starts `PID:TID` and is followed as in a record, not as in a time of day.

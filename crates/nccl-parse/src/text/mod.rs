@@ -60,7 +60,8 @@ fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
 }
 
 fn by_writer(line: Line, mut visit: impl FnMut(Piece)) {
-    let ending = if line.whole { Ending::Newline } else { Ending::Cut };
+    // Markdown's closing backtick shows that the text before it is whole.
+    let ending = if line.whole || line.text.ends_with('`') { Ending::Newline } else { Ending::Cut };
     let (mut stream, mut text) = prefix::strip(line.text);
     let mut joined = String::new();
     while let Some((start, end)) = stream.rank.and_then(|_| prefix::next_tag(text)) {

@@ -11,11 +11,6 @@ pub(crate) fn unsigned(word: &str) -> Option<i64> {
     word.bytes().try_fold(0, |n, b| b.is_ascii_digit().then(|| n * 10 + i64::from(b - b'0')))
 }
 
-#[inline]
-pub(crate) fn signed(word: &str) -> Option<i64> {
-    word.strip_prefix('-').map_or_else(|| unsigned(word), |digits| unsigned(digits).map(|n| -n))
-}
-
 /// Any form of `%f`, `%e` and `%g`, with `inf` and `nan`.
 #[inline]
 pub(crate) fn float(word: &str) -> Option<f64> {

@@ -1,0 +1,11 @@
+//! Tests through the public API: bytes in, rows out.
+
+mod perf_corpus;
+mod perf_files;
+mod perf_inference;
+mod perf_launches;
+mod perf_layouts;
+mod perf_properties;
+mod perf_samples;
+mod perf_torn;
+mod support;

@@ -1,1 +1,29 @@
-//! Python bindings and Polars expression plugins of polars-nccl
+//! Python bindings and Polars expression plugins. They convert arguments, results and errors; the
+//! work is done in the other crates.
+
+mod archive;
+mod batches;
+mod error;
+mod expressions;
+mod sources;
+
+use pyo3::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::archive::{Archive, ingest};
+    #[pymodule_export]
+    use crate::batches::Batches;
+    #[pymodule_export]
+    use crate::expressions::collective_name;
+    #[pymodule_export]
+    use crate::sources::{Options, Scan, Sources, empty_table, table_names};
+
+    #[pymodule_export]
+    #[allow(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}

@@ -40,7 +40,8 @@ pub(crate) const FORMAT: Format = Format { recognises: is_text, read };
 /// A crash can leave NUL bytes in a log, so only a start with other control codes means binary.
 fn is_text(head: &[u8]) -> bool {
     let control = head.iter().filter(|&&b| matches!(b, 1..=6 | 14..=26)).count();
-    control * 50 <= head.len()
+    // A tar file looks like text too, but reading it would count what was unpacked beside it twice.
+    control * 50 <= head.len() && head.get(257..262) != Some(b"ustar")
 }
 
 fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {

@@ -1,0 +1,137 @@
+//! Sources: from the paths that a user gives to a labelled list of files.
+
+mod entry;
+mod local;
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+
+pub(crate) use entry::Entry;
+use nccl_parse::{Parser, Request};
+
+use crate::work::{Control, guarded, thread_pool};
+use crate::{Archive, Error, Labels, Result, Scan};
+
+/// How to label and read sources.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub(crate) patterns: Vec<String>,
+    pub(crate) tags: Vec<(String, String)>,
+}
+
+impl Options {
+    /// Adds a pattern for the end of a path, where `{name}` takes a label and `*` is anything.
+    pub fn label(mut self, pattern: impl Into<String>) -> Self {
+        self.patterns.push(pattern.into());
+        self
+    }
+
+    /// Adds a label with the same value for every file.
+    pub fn tag(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.tags.push((name.into(), value.into()));
+        self
+    }
+}
+
+/// The files and archives that some sources hold.
+#[derive(Clone)]
+pub struct Sources {
+    /// In path order.
+    pub(crate) entries: Arc<[Entry]>,
+    labels: Vec<String>,
+    unmatched: Vec<String>,
+    archives: Vec<Archive>,
+}
+
+/// What listing the sources turns up.
+#[derive(Default)]
+struct Listing {
+    entries: Vec<Entry>,
+    archives: Vec<Archive>,
+    /// Archives within a folder. They are left out, or the folder's rows would count twice.
+    passed_over: Vec<String>,
+}
+
+impl Sources {
+    /// Lists files, folders, globs and archives. A file reached twice is listed once.
+    ///
+    /// # Errors
+    ///
+    /// If a source does not exist, or no file of any source is recognised.
+    pub fn find(sources: &[impl AsRef<Path>], options: &Options) -> Result<Self> {
+        let sources: Vec<&Path> = sources.iter().map(AsRef::as_ref).collect();
+        let mut listing = thread_pool()?.install(|| local::list(&sources))?;
+        listing.entries.sort_by(|a, b| a.reached.cmp(&b.reached));
+        let paths: Vec<&str> = listing.entries.iter().map(|entry| &*entry.reached).collect();
+        let Labels { names, values, unmatched } = Labels::of(&paths, options)?;
+        listing.entries.iter_mut().zip(values).for_each(|(entry, values)| entry.labels = values);
+        if listing.archives.is_empty() && !guarded(|| Ok(any_recognised(&listing.entries)))? {
+            return Err(nothing_recognised(&sources, &listing));
+        }
+        let Listing { entries, archives, .. } = listing;
+        Ok(Self { entries: entries.into(), labels: names, unmatched, archives })
+    }
+
+    /// The names of the files' label columns.
+    pub fn labels(&self) -> &[String] {
+        &self.labels
+    }
+
+    /// The label patterns that matched no file.
+    pub fn unmatched_patterns(&self) -> &[String] {
+        &self.unmatched
+    }
+
+    /// How many files there are, recognised or not, outside archives.
+    pub fn file_count(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// The sources that are archives. [`Sources::scan`] leaves them to a Parquet reader.
+    pub fn archives(&self) -> &[Archive] {
+        &self.archives
+    }
+
+    /// Starts parsing the files. The request's labels are replaced by these files'.
+    pub fn scan(&self, request: Request) -> Result<Scan> {
+        Scan::start(Arc::clone(&self.entries), request.labels(self.labels.clone()), false)
+    }
+
+    /// Like [`Sources::scan`], for a caller who may want only the first rows: it reads less ahead.
+    pub fn scan_head(&self, request: Request) -> Result<Scan> {
+        Scan::start(Arc::clone(&self.entries), request.labels(self.labels.clone()), true)
+    }
+}
+
+fn any_recognised(entries: &[Entry]) -> bool {
+    let request = Request::default();
+    let mut discard = |_, _| ControlFlow::Continue(());
+    let mut parser = Parser::new(&request, &mut discard);
+    let control = Control::default();
+    // Huge files are tried last, and first only by their start, which nearly always settles it.
+    const START: u64 = 1 << 18;
+    let mut recognised = |entry: &Entry, most| entry.parse(&mut parser, &control, most).is_some();
+    entries.iter().any(|entry| recognised(entry, START))
+        || entries.iter().any(|entry| entry.size > START && recognised(entry, u64::MAX))
+}
+
+fn nothing_recognised(sources: &[&Path], listing: &Listing) -> Error {
+    let names: Vec<String> = sources.iter().take(3).map(|s| s.display().to_string()).collect();
+    let mut message = match (listing.entries.len(), sources.len()) {
+        (_, 0) => "no source was given".to_owned(),
+        (count, given) => format!(
+            "no NCCL results recognised in {}{}: looked at {count} file{}",
+            names.join(", "),
+            if given > names.len() { ", …" } else { "" },
+            if count == 1 { "" } else { "s" },
+        ),
+    };
+    if let Some((entry, error)) = listing.entries.iter().find_map(|e| Some((e, e.open().err()?))) {
+        message += &format!("; could not read {}: {error}", entry.file);
+    }
+    if let Some(archive) = listing.passed_over.first() {
+        message += &format!("; to read the archive {archive}, give its own path");
+    }
+    Error::Invalid(message)
+}

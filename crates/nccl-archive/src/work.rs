@@ -1,0 +1,70 @@
+//! Threads, and what they share with the caller: progress and the wish to stop.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::{Error, Result};
+
+/// A pool as large as `RAYON_NUM_THREADS` or `POLARS_MAX_THREADS` says, or else a thread a core.
+///
+/// Each job makes its own, because a pool that lives on has no threads in a forked child.
+pub fn thread_pool() -> Result<ThreadPool> {
+    let limit = ["RAYON_NUM_THREADS", "POLARS_MAX_THREADS"]
+        .iter()
+        .find_map(|name| std::env::var(name).ok()?.parse().ok());
+    ThreadPoolBuilder::new()
+        .num_threads(limit.unwrap_or(0))
+        .thread_name(|index| format!("nccl-{index}"))
+        .build()
+        .map_err(|error| Error::io("start", "threads")(std::io::Error::other(error)))
+}
+
+/// Runs `work` so that a panic becomes an error. On a pool's thread it would end the process.
+pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+        Err(Error::Internal(text.unwrap_or("a panic").to_owned()))
+    })
+}
+
+/// How far the reading has come, in bytes as stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    /// Read so far.
+    pub done: u64,
+    /// To be read in all.
+    pub total: u64,
+}
+
+/// One job's link between its readers and its caller.
+#[derive(Default)]
+pub(crate) struct Control {
+    done: AtomicU64,
+    total: u64,
+    stopped: AtomicBool,
+}
+
+impl Control {
+    pub fn new(total: u64) -> Self {
+        Self { total, ..Self::default() }
+    }
+
+    pub fn advance(&self, bytes: u64) {
+        self.done.fetch_add(bytes, Relaxed);
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress { done: self.done.load(Relaxed).min(self.total), total: self.total }
+    }
+
+    pub fn stop(&self) {
+        self.stopped.store(true, Relaxed);
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Relaxed)
+    }
+}

@@ -1,0 +1,21 @@
+//! The one mapping from Rust's errors to Python's exceptions.
+
+use std::io;
+
+use nccl_archive::Error;
+use pyo3::exceptions::{PyFileNotFoundError, PyKeyboardInterrupt, PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+
+pyo3::import_exception!(polars_nccl._errors, ArchiveError);
+
+pub(crate) fn exception(error: Error) -> PyErr {
+    let message = error.to_string();
+    match error {
+        Error::NotFound(_) => PyFileNotFoundError::new_err(message),
+        Error::Invalid(_) => PyValueError::new_err(message),
+        Error::Io { cause, .. } => io::Error::new(cause.kind(), message).into(),
+        Error::Archive(_) => ArchiveError::new_err(message),
+        Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+        _ => PyRuntimeError::new_err(message),
+    }
+}

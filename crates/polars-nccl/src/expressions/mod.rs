@@ -1,0 +1,7 @@
+//! Expression plugins. Each validates its input, calls a plain kernel and wraps the result.
+
+mod busbw;
+mod numbers;
+mod stats;
+
+pub(crate) use busbw::collective_name;

@@ -1,0 +1,55 @@
+"""Typed tables, Parquet archives and answers from NCCL result files.
+
+>>> import polars_nccl as pn
+>>> pn.scan("examples/runs", "tests").collect()["status"].unique().to_list()
+['passed']
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from polars_nccl._errors import ArchiveError, ProblemError, ProblemWarning
+    from polars_nccl._expressions import busbw, cv, median, p95, stats
+    from polars_nccl._ingest import IngestReport, ingest
+    from polars_nccl._summary import summarize
+    from polars_nccl._tables import scan
+
+    __version__: str
+
+__all__ = [
+    "ArchiveError",
+    "IngestReport",
+    "ProblemError",
+    "ProblemWarning",
+    "busbw",
+    "cv",
+    "ingest",
+    "median",
+    "p95",
+    "scan",
+    "stats",
+    "summarize",
+]
+
+# Names load on first use, so that `polars-nccl --help` does not wait for Polars.
+_MODULES = {
+    "_errors": ["ArchiveError", "ProblemError", "ProblemWarning"],
+    "_expressions": ["busbw", "cv", "median", "p95", "stats"],
+    "_ingest": ["IngestReport", "ingest"],
+    "_native": ["__version__"],
+    "_summary": ["summarize"],
+    "_tables": ["scan"],
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

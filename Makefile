@@ -1,0 +1,51 @@
+# Needs only Rust, Python 3.10 or later, and make. Everything else goes into .venv.
+
+PYTHON ?= python3
+RUNS ?= examples/runs
+OLDEST_POLARS := 1.44.2
+
+export VIRTUAL_ENV := $(CURDIR)/.venv
+export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
+# Recipes read RUNS from the environment, so that a folder's name is never taken for shell code.
+export RUNS
+BIN := .venv/bin
+RUST := Cargo.toml Cargo.lock $(shell find crates -type f)
+
+.PHONY: build demo test lint bench
+
+build: .venv/built
+
+demo: build
+	rm -rf build/demo-archive
+	$(BIN)/polars-nccl ingest "$$RUNS" --to build/demo-archive || test $$? = 1
+	$(BIN)/polars-nccl summary build/demo-archive
+ifeq ($(RUNS),examples/runs)
+	@echo "These ranks shared one GPU, so the times are not typical of a cluster."
+endif
+
+test: build build/polars-$(OLDEST_POLARS)
+	cargo test --locked --workspace --exclude polars-nccl
+	$(BIN)/pytest
+	PYTHONPATH="$(CURDIR)/build/polars-$(OLDEST_POLARS)" $(BIN)/pytest
+
+lint: .venv/synced
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+
+bench: build
+	$(BIN)/python -m benches $(ONLY)
+
+.venv/synced: pyproject.toml uv.lock
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
+	$(BIN)/uv sync --frozen --inexact --no-install-project
+	touch $@
+
+.venv/built: .venv/synced $(RUST)
+	$(BIN)/maturin develop --release --locked --uv
+	touch $@
+
+build/polars-%: | .venv/synced
+	$(BIN)/uv pip install --quiet --target $@ polars==$*

@@ -1,0 +1,55 @@
+"""Synthetic result files, laid out like real ones."""
+
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+_HEAD = """\
+# nccl-tests version 2.17.6 nccl-headers=22807 nccl-library=22807
+# Collective test starting: all_reduce_perf
+# nThread 1 nGpus 1 minBytes 8 maxBytes {most} step: 2(factor) warmup iters: 5 iters: 20 \
+agg iters: 1 validation: 1 graph: 0
+#
+# Using devices
+{devices}#
+#{blank:62}out-of-place                       in-place
+#       size         count      type   redop    root     time   algbw   busbw  #wrong \
+    time   algbw   busbw  #wrong
+#        (B)    (elements)                               (us)  (GB/s)  (GB/s)         \
+    (us)  (GB/s)  (GB/s)
+"""
+
+
+def sweep(rng: random.Random, hosts: Sequence[str], gbs: float = 100, sizes: int = 28) -> str:
+    """One all-reduce launch with four ranks a host."""
+    ranks = 4 * len(hosts)
+    devices = "".join(
+        f"#  Rank {rank:2} Group  0 Pid {rng.randrange(10**6):6} on {hosts[rank // 4]:>10} "
+        f"device {rank % 4:2} [0000:{rank % 4 + 16:02x}:00] NVIDIA H100 80GB HBM3\n"
+        for rank in range(ranks)
+    )
+    text = _HEAD.format(most=2**30, devices=devices, blank="")
+    total = 0.0
+    for size in (2**power for power in range(31 - sizes, 31)):
+        text += f"{size:12}  {size // 4:12}     float     sum      -1"
+        for _ in range(2):
+            time = (20 + size / gbs / 1e3) * rng.lognormvariate(0, 0.02)
+            algbw = size / time / 1e3
+            busbw = algbw * 2 * (ranks - 1) / ranks
+            total += busbw
+            text += f"  {time:7.{2 if time < 1e4 else 1}f}  {algbw:6.2f}  {busbw:6.2f}       0"
+        text += "\n"
+    return text + (
+        f"# Out of bounds values : 0 OK\n# Avg bus bandwidth    : {total / 2 / sizes:g}\n#\n"
+        "# Collective test concluded: all_reduce_perf\n"
+    )
+
+
+def fleet(folder: Path, count: int) -> Path:
+    """`count` logs of about 5 kB, 500 to a folder."""
+    rng = random.Random(1)
+    for index in range(count):
+        path = folder / f"night{index // 500:03}" / f"run{index:06}.log"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(sweep(rng, [f"node{n:04}" for n in rng.sample(range(1024), 2)]))
+    return folder

@@ -1,0 +1,98 @@
+"""Prints a frame as a table for people, or as CSV, JSON or Markdown."""
+
+import json
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+
+from polars_nccl._cli import progress
+from polars_nccl._text import UNSAFE, printable, size
+
+_CHUNK_ROWS = 100_000
+
+
+def show(frame: pl.DataFrame, form: str) -> None:
+    progress.clear()
+    {"table": _table, "markdown": _markdown, "csv": _csv, "json": _json}[form](frame)
+
+
+def _table(frame: pl.DataFrame) -> None:
+    columns = []
+    for column in frame:
+        cells = [printable(column.name), *_cells(column)]
+        width = max(map(len, cells))
+        pad = str.rjust if column.dtype.is_numeric() else str.ljust
+        columns.append([pad(cell, width) for cell in cells])
+    for row in zip(*columns, strict=True):
+        print("  ".join(row).rstrip())
+
+
+def _markdown(frame: pl.DataFrame) -> None:
+    def text(cell: str) -> str:
+        # An underscore inside a word starts no emphasis, and names are full of them.
+        return re.sub(r"[\\`*\[\]<>|&~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", cell)
+
+    columns = [
+        [
+            text(printable(column.name)),
+            "---:" if column.dtype.is_numeric() else "---",
+            *map(text, _cells(column)),
+        ]
+        for column in frame
+    ]
+    for row in zip(*columns, strict=True):
+        print(f"| {' | '.join(row)} |")
+
+
+def _cells(column: pl.Series) -> list[str]:
+    spell: Callable[[Any], str] = _plain
+    if column.dtype.is_integer() and column.name.endswith("bytes"):
+        spell = size
+    elif column.dtype.is_float():
+        spell = _number
+    return ["-" if value is None else printable(spell(value)) for value in column.to_list()]
+
+
+def _number(value: float) -> str:
+    """Two decimals, or more where they would hide that the value is not zero."""
+    return f"{value:.2g}" if 0 < abs(value) < 0.005 else f"{value:.2f}"
+
+
+def _plain(value: object) -> str:
+    if isinstance(value, list) and not any(isinstance(item, list | dict) for item in value):
+        return ",".join(map(str, value))
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, default=str, ensure_ascii=False)
+    return str(value)
+
+
+def _csv(frame: pl.DataFrame) -> None:
+    names = _inert(pl.Series(frame.columns, dtype=pl.String)).to_list()
+    for start in range(0, max(frame.height, 1), _CHUNK_ROWS):
+        chunk = frame.slice(start, _CHUNK_ROWS)
+        chunk = pl.DataFrame([_flat(c).alias(name) for c, name in zip(chunk, names, strict=True)])
+        sys.stdout.write(chunk.write_csv(include_header=start == 0))
+
+
+def _flat(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Binary):
+        texts = [None if value is None else _plain(value) for value in column.to_list()]
+        column = pl.Series(texts, dtype=pl.String)
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return _inert(column.cast(pl.String))
+    return column
+
+
+def _inert(texts: pl.Series) -> pl.Series:
+    """Text that neither a terminal nor a spreadsheet will run."""
+    if texts.str.contains(UNSAFE).any():
+        texts = pl.Series([None if text is None else printable(text) for text in texts])
+    formula = texts.str.contains(r"^\s*[=+\-@]") & ~texts.str.contains(r"^[+-]?\d+(\.\d+)?$")
+    return pl.select(pl.when(formula).then("'" + texts).otherwise(texts)).to_series()
+
+
+def _json(frame: pl.DataFrame) -> None:
+    print(re.sub(UNSAFE, lambda found: f"\\u{ord(found[0]):04x}", frame.write_json()))

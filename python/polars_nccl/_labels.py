@@ -1,0 +1,32 @@
+"""Finds the columns that users name in `by`, `baseline` and `--where`."""
+
+from collections.abc import Iterable, Sequence
+
+import polars as pl
+
+
+def resolve(name: str, columns: Sequence[str]) -> str:
+    """A label named like a built-in column has a prefix, which users may leave out."""
+    for candidate in (f"label_{name}", name):
+        if candidate in columns:
+            return candidate
+    raise ValueError(
+        f"there is no label or column {name!r} to choose from {', '.join(columns)}; "
+        "labels come from label patterns, key=value folders and tags"
+    )
+
+
+def resolve_all(names: str | Iterable[str] | None, columns: Sequence[str]) -> list[str]:
+    return [resolve(name, columns) for name in ([names] if isinstance(names, str) else names or ())]
+
+
+def matching(pairs: Iterable[tuple[str, object]], columns: Sequence[str]) -> pl.Expr | None:
+    """Whether a row has every named column at one of the values given for it, compared as text."""
+    wanted: dict[str, list[str]] = {}
+    for name, value in pairs:
+        wanted.setdefault(resolve(name, columns), []).append(str(value))
+    tests = [
+        pl.any_horizontal(pl.col(name).cast(pl.String) == value for value in values)
+        for name, values in wanted.items()
+    ]
+    return pl.all_horizontal(tests) if tests else None

@@ -1,0 +1,182 @@
+"""The tables of a source, whether they come from raw files or from archives."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, TypedDict
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from polars_nccl import _native
+from polars_nccl._archived import Archived
+from polars_nccl._labels import matching
+from polars_nccl._problems import Reporter
+from polars_nccl._text import printable
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Location = str | os.PathLike[str]
+Source = Location | Iterable[Location]
+Watch = Callable[[int, int], None]
+Columns = Sequence[str] | None
+
+
+class ScanOptions(TypedDict, total=False):
+    labels: str | Sequence[str] | None
+    tags: Mapping[str, object] | None
+    strict: bool
+
+
+def scan(
+    source: Source,
+    table: str = "perf",
+    *,
+    labels: str | Sequence[str] | None = None,
+    tags: Mapping[str, object] | None = None,
+    strict: bool = False,
+) -> pl.LazyFrame:
+    """Reads one table of some result files, lazily and in parallel.
+
+    The files are listed now, and parsed each time the frame is collected.
+
+    Parameters
+    ----------
+    source
+        A file, folder, glob or archive, or a list of them.
+    table
+        The table's name, such as `perf`, `tests` or `problems`.
+    labels
+        Patterns for the end of each path. `{name}` takes a label, and `*` is anything.
+    tags
+        Labels with the same value for every file.
+    strict
+        Raise `ProblemError`, instead of warning, if anything cannot be read.
+
+    Examples
+    --------
+    >>> perf = pn.scan("examples/runs", "perf", labels="{program}_{ranks}r.txt")
+    >>> perf.filter(program="all_gather").select("ranks", "size_bytes").collect().row(-1)
+    ('4', 16777216)
+    """
+    return Tables(source, labels=labels, tags=tags, strict=strict).lazy(table)
+
+
+def local_path(location: Location) -> str:
+    return os.path.expanduser(os.fspath(location))
+
+
+class Tables:
+    """A listed source. Every analysis reads its tables through this."""
+
+    def __init__(
+        self,
+        source: Source,
+        *,
+        labels: str | Sequence[str] | None = None,
+        tags: Mapping[str, object] | None = None,
+        strict: bool = False,
+    ) -> None:
+        patterns = [labels] if isinstance(labels, str) else list(labels or ())
+        options = _native.Options(patterns, [(k, str(v)) for k, v in (tags or {}).items()])
+        locations = [source] if isinstance(source, str | os.PathLike) else source
+        self.files = _native.Sources([local_path(location) for location in locations], options)
+        self.reporter = Reporter(strict)
+        self.watch: Watch = lambda done, total: None
+        self._archives = [
+            Archived(archive, options if patterns or tags else None)
+            for archive in self.files.archives
+        ]
+        self._filter: pl.Expr | None = None
+        names = [*self.files.labels, *(name for a in self._archives for name in a.labels)]
+        self.labels = list(dict.fromkeys(names))
+        for pattern in self.files.unmatched_patterns:
+            if all(pattern in archive.unmatched_patterns for archive in self._archives):
+                message = f"the label pattern {printable(pattern)} matches no file"
+                warnings.warn(message, stacklevel=3)
+
+    @classmethod
+    def of(cls, source: Source | Tables, **options: Unpack[ScanOptions]) -> Tables:
+        return source if isinstance(source, Tables) else cls(source, **options)
+
+    def keep(self, where: Iterable[tuple[str, str]]) -> None:
+        """Keeps only the files with these labels. Several values of one label are alternatives."""
+        self._filter = matching(where, [*self.labels, "file"])
+
+    def lazy(self, table: str) -> pl.LazyFrame:
+        """A table that is parsed when it is collected."""
+        schema = pl.DataFrame(_native.empty_table(table, self.files.labels)).schema
+
+        def batches(
+            columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _: int | None
+        ) -> Iterator[pl.DataFrame]:
+            # A frame without columns would lose its row count.
+            wanted = ["file_id"] if columns == [] else columns
+            for _table, frame in self._parse({table: wanted}, limit):
+                if limit is not None:
+                    frame = frame.head(limit)
+                    limit -= frame.height
+                if predicate is not None:
+                    frame = frame.filter(predicate)
+                yield frame if wanted is None else frame.select(wanted)
+                if limit == 0:
+                    return
+
+        return self._with_archives(table, register_io_source(batches, schema=schema))
+
+    def read(self, tables: Mapping[str, Columns]) -> dict[str, pl.LazyFrame]:
+        """Several tables from one parse, each with the given columns, its origin and its labels."""
+        origin = ["file", "file_id", *self.labels]
+        wanted = {
+            table: None if columns is None else list(dict.fromkeys([*origin, *columns]))
+            for table, columns in tables.items()
+        }
+        parts: dict[str, list[pl.DataFrame]] = {table: [] for table in tables}
+        for table, frame in self._parse(wanted, None):
+            parts[table].append(frame)
+        frames = {}
+        for table, columns in wanted.items():
+            found = parts[table] or [pl.DataFrame(_native.empty_table(table, self.files.labels))]
+            whole = self._with_archives(table, pl.concat(found, rechunk=False).lazy())
+            frames[table] = whole if columns is None else whole.select(columns)
+        return frames
+
+    def _parse(
+        self, tables: Mapping[str, Columns], limit: int | None
+    ) -> Iterator[tuple[str, pl.DataFrame]]:
+        report = self._reports(tables)
+        batches = self.files.scan({**tables, "problems": None}, limit)
+        problems = []
+        try:
+            while item := batches.next(self.watch):
+                table, frame = item[0], pl.DataFrame(item[1])
+                if table == "problems" and report:
+                    problems.append(frame if self._filter is None else frame.filter(self._filter))
+                    if self.reporter.strict:
+                        self.reporter.report(problems.pop())
+                if table in tables:
+                    yield table, frame
+        finally:
+            if problems:
+                self.reporter.report(pl.concat(problems))
+
+    def _reports(self, tables: Iterable[str]) -> bool:
+        """Whoever asks for the problems alone needs no warning that there are some."""
+        return self.reporter.strict or list(tables) != ["problems"]
+
+    def _with_archives(self, table: str, raw: pl.LazyFrame) -> pl.LazyFrame:
+        frames = [raw] if self.files.file_count else []
+        for archive in self._archives:
+            if self._reports([table]):
+                self.reporter.report_archived(archive.location, archive.problems)
+            frames.append(archive.scan(table))
+        whole = frames[0]
+        if len(frames) > 1:
+            whole = pl.concat(frames, how="diagonal")
+            whole = whole.select(
+                "file", "file_id", *self.labels, pl.exclude("file", "file_id", *self.labels)
+            )
+        return whole if self._filter is None else whole.filter(self._filter)

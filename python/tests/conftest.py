@@ -1,0 +1,42 @@
+import io
+from dataclasses import dataclass
+
+import polars as pl
+import pytest
+from hypothesis import settings
+
+from polars_nccl._cli import main
+from tests.support import ROOT, need
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    path = ROOT.parent / "shared" / "corpus"
+    need(path.is_dir(), "the corpus is not at ../shared/corpus")
+    return path
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def csv(self):
+        return pl.read_csv(io.StringIO(self.out))
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*args):
+        try:
+            status = main([str(arg) for arg in args])
+        except SystemExit as stop:
+            status = stop.code
+        return Outcome(status, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,52 @@
+"""Runs the examples of the README, `docs/` and `examples/`."""
+
+import doctest
+import re
+import runpy
+import shlex
+
+import polars as pl
+import pytest
+
+from polars_nccl import _native
+from tests.support import ROOT, TABLES
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(python|console)\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
+def test_page(page, scratch, cli):
+    namespace = {}
+    for language, code in blocks(page):
+        if language == "python":
+            exec(code, namespace)
+            continue
+        for step in re.split(r"^\$ ", code.replace("\\\n", ""), flags=re.M)[1:]:
+            command, _, shown = step.partition("\n")
+            program, *args = shlex.split(command)
+            outcome = cli(*args)
+            assert (program, outcome.status < 2) == ("polars-nccl", True), outcome.err
+            flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+            assert doctest.OutputChecker().check_output(shown or "...", outcome.out, flags), (
+                outcome.out
+            )
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.name)
+def test_script(script, scratch, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", [script.name])
+    runpy.run_path(str(scratch / "examples" / script.name), run_name="__main__")
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_every_column_is_described(table):
+    sections = re.split(r"^##+ ", (ROOT / "docs/tables.md").read_text(), flags=re.M)
+    [section] = [text for text in sections if text.startswith(f"`{table}`")]
+    columns = pl.DataFrame(_native.empty_table(table, [])).columns[2:]
+    described = set(re.findall(r"`(\w+)`", section))
+    assert [name for name in columns if name.removeprefix("in_place_") not in described] == []

@@ -99,7 +99,7 @@ impl Sources {
             };
         }
         let scan = match limit {
-            Some(rows) => self.0.scan_head(request.batch_rows(rows.clamp(1 << 10, 1 << 16))),
+            Some(rows) => self.0.scan_head(request.batch_rows(rows.clamp(1 << 10, 1 << 14))),
             None => self.0.scan(request),
         };
         Ok(Scan(Mutex::new(scan.map_err(exception)?)))

@@ -11,8 +11,8 @@ use crate::text::words::Words;
 /// Whether the text opens like a row: size, count and a word.
 pub(super) fn begins_row(text: &str) -> bool {
     let mut words = Words::new(text);
-    words.read(unsigned).is_some()
-        && words.read(unsigned).is_some()
+    words.unsigned().is_some()
+        && words.unsigned().is_some()
         && words.rest().starts_with(|c: char| c.is_ascii_lowercase())
 }
 
@@ -36,9 +36,10 @@ pub(super) fn find_row(text: &str) -> Option<&str> {
     }
 }
 
+#[inline(always)]
 pub(super) fn labels(cursor: &mut Words, layout: &Layout) -> Option<Row> {
     let mut words = *cursor;
-    let (size, count) = (words.read(unsigned)?, words.read(unsigned)?);
+    let (size, count) = (words.unsigned()?, words.unsigned()?);
     let dtype = words
         .read(|word| word.starts_with(|c: char| c.is_ascii_lowercase()).then(|| row::name(word)))?;
     let mut row = Row { size, count: Some(count), dtype, ..Row::default() };
@@ -64,11 +65,11 @@ pub(super) fn labels(cursor: &mut Words, layout: &Layout) -> Option<Row> {
     Some(row)
 }
 
+#[inline(always)]
 pub(super) fn half(cursor: &mut Words, layout: &Layout) -> Option<Half> {
     let mut words = *cursor;
-    let time =
-        words.read(|cell| if layout.v1 { float(&format!("{cell}e3")) } else { float(cell) })?;
-    let (algbw, busbw) = (words.read(float)?, words.read(float)?);
+    let time = if layout.v1 { words.read(|ms| float(&format!("{ms}e3"))) } else { words.float() }?;
+    let (algbw, busbw) = (words.float()?, words.float()?);
     let check = last_cell(&mut words, |cell| match layout.counts_wrong {
         true => wrong_count(cell).map(Check::Wrong),
         false => float(cell).map(Check::MaxError),
@@ -134,8 +135,17 @@ pub(super) fn after_cell<'a>(before: &str, word: &'a str) -> &'a str {
 }
 
 /// Reads the number at the cursor and leaves whatever touches it. The inner `None` is `N/A`.
+#[inline(always)]
 fn last_cell<T>(words: &mut Words, parse: impl Fn(&str) -> Option<T>) -> Option<Option<T>> {
     let text = words.rest();
+    // Nearly every root and check is one of these.
+    if let [b'0'] | [b'0', b' ', ..] = text.as_bytes() {
+        *words = Words::new(&text[1..]);
+        return parse("0").map(Some);
+    } else if let Some(rest) = text.strip_prefix("-1 ") {
+        *words = Words::new(rest);
+        return parse("-1").map(Some);
+    }
     if let Some(rest) = text.strip_prefix("N/A") {
         *words = Words::new(rest);
         return Some(None);

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use crate::text::number::unsigned;
 use crate::text::words::Words;
 
 #[derive(Clone, Debug, Default)]
@@ -26,18 +25,18 @@ impl Device {
         };
         let mut words = Words::new(text);
         words.next();
-        let mut device = Device { rank: words.read(unsigned)?, ..Device::default() };
+        let mut device = Device { rank: words.unsigned()?, ..Device::default() };
         if !words.eat("->") {
             for (key, field) in [("Group", &mut device.group), ("Pid", &mut device.pid)] {
                 if words.eat(key) {
-                    *field = Some(words.read(unsigned)?);
+                    *field = Some(words.unsigned()?);
                 }
             }
             words.eat("on").then_some(())?;
             device.host = Some(share(words.next()?, previous.and_then(|p| p.host.as_ref())));
             words.eat("device").then_some(())?;
         }
-        device.device = Some(words.read(unsigned)?);
+        device.device = Some(words.unsigned()?);
         device.bus_id = Some(words.next()?.strip_prefix('[')?.strip_suffix(']')?.to_owned());
         let gpu = words.rest().trim_end_matches([' ', '\t', '`', '|']);
         // A process's list is capped at 2,048 bytes, and the next one's may follow in mid-line.

@@ -98,6 +98,10 @@ impl Launch {
     }
 
     pub fn push(&mut self, row: Row) {
+        if self.rows.capacity() == 0 {
+            // Enough for a usual sweep.
+            self.rows.reserve(40);
+        }
         self.tally.rows += 1;
         for half in row.halves() {
             self.tally.halves += 1;

@@ -7,7 +7,7 @@ use memchr::memmem::Finder;
 use super::launch::Parameters;
 use super::layout::{Banner, Layout};
 use crate::text::debug::{banner_version, host_length};
-use crate::text::number::{float, split_digits, unsigned};
+use crate::text::number::{split_digits, unsigned};
 use crate::text::words::{Words, skip_blanks};
 
 pub(super) enum Marker<'a> {
@@ -75,18 +75,18 @@ impl<'a> Marker<'a> {
             }
             "Out" => {
                 let mut rest = phrase("Out of bounds values :")?;
-                let count = rest.read(unsigned)?;
+                let count = rest.unsigned()?;
                 Marker::OutOfBounds { count, failed: count > 0 || rest.eat("FAILED"), text }
             }
             "Avg" => {
                 let mut rest = phrase("Avg bus bandwidth :")?;
-                let gbs = rest.read(float)?;
+                let gbs = rest.float()?;
                 let verdict = rest
                     .next()
                     .and_then(|word| matches!(word, "OK" | "FAILED").then_some(word == "OK"));
                 Marker::Average { gbs, verdict, text }
             }
-            "Reducing" => Marker::ReducedMaxBytes(phrase("Reducing maxBytes to")?.read(unsigned)?),
+            "Reducing" => Marker::ReducedMaxBytes(phrase("Reducing maxBytes to")?.unsigned()?),
             "Blocking" => phrase("Blocking Enabled:").map(|_| Marker::Blocking)?,
             "Parallel" => phrase("Parallel Init Enabled:").map(|_| Marker::ParallelInit)?,
             "Testing" if text.trim_end().ends_with("cycle.") => Marker::Cycle,

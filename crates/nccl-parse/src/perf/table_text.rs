@@ -26,6 +26,18 @@ impl TableText {
         Self { layout, open: None }
     }
 
+    /// Takes the text if it is one whole row and nothing else, as nearly every row is.
+    pub fn feed_whole(&mut self, piece: Piece, launch: &mut Launch) -> Option<()> {
+        let layout = &self.layout;
+        (self.open.is_none() && layout.halves == 2 && !layout.has_trailer()).then_some(())?;
+        let mut words = Words::new(piece.text);
+        let mut row = cells::labels(&mut words, layout)?;
+        row.line = Some(piece.line);
+        row.out_of_place = Some(cells::half(&mut words, layout)?);
+        row.in_place = Some(cells::half(&mut words, layout)?);
+        words.is_empty().then(|| launch.push(row))
+    }
+
     /// Takes the text if it starts or continues a row, and says whether it did.
     pub fn feed(&mut self, piece: Piece, launch: &mut Launch, problems: &mut Problems) -> bool {
         let mut words = Words::new(piece.text);
@@ -88,7 +100,7 @@ impl TableText {
         } else if !complete {
             self.open =
                 Some(OpenRow { row, tidy: words.is_empty() && piece.ending == Ending::Newline });
-        } else if words.read(float).is_some() {
+        } else if words.float().is_some() {
             reject(piece, problems);
         } else {
             launch.push(row);

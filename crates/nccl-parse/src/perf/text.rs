@@ -30,6 +30,14 @@ pub(crate) struct TextReader {
 
 impl TextReader {
     pub fn read(&mut self, piece: Piece, output: &mut Output) {
+        if piece.ending == Ending::Newline
+            && piece.text.as_bytes().first().is_some_and(u8::is_ascii_digit)
+            && let Some(run) = self.runs.on(piece.stream).filter(|run| !run.is_over())
+            && let Some(table) = &mut run.table
+            && table.feed_whole(piece, &mut run.launch).is_some()
+        {
+            return self.runs.spill(output);
+        }
         let Some(record) = debug::find(piece.text) else { return self.own_text(piece, output) };
         let (before, host) = self.split_host(record.lead, record.pid);
         self.interrupted(before, piece, output);

@@ -1,134 +1,232 @@
 //! Column builders that cost nothing for a column that is unwanted or all null.
 
+use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{
-    ArrayBuilder, ArrayData, ArrayRef, BooleanBuilder, Float64Builder, Int64Builder, ListBuilder,
-    StringViewBuilder, TimestampMicrosecondBuilder, make_array, new_null_array,
+    ArrayData, ArrayRef, BooleanArray, BooleanBufferBuilder, Float64Array, Int64Array, ListArray,
+    StringViewArray, TimestampMicrosecondArray, make_array, make_view, new_null_array,
 };
-use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
+use arrow::datatypes::{DataType, Field, TimeUnit};
 use chrono::{DateTime, NaiveDateTime, Utc};
 
-/// The Arrow side of a column's type.
-pub(crate) trait ColumnType {
-    type Builder: ArrayBuilder;
+/// A column's type. Each row takes one slot; what does not fit in a slot goes into `self`.
+pub(crate) trait ColumnType: Default {
     type Value<'a>;
+    /// The default stands under a null.
+    type Slot: Copy + Default;
     fn data_type() -> DataType;
-    fn builder() -> Self::Builder;
-    fn append(builder: &mut Self::Builder, value: Self::Value<'_>);
-    fn append_nulls(builder: &mut Self::Builder, count: usize);
+    fn slot(&mut self, value: Self::Value<'_>) -> Self::Slot;
+    fn array(self, slots: Vec<Self::Slot>, nulls: Option<NullBuffer>) -> ArrayRef;
 }
 
-macro_rules! column_type {
-    ($name:ident<$a:lifetime>: $value:ty => $builder:ty, $data_type:expr, $new:expr, $convert:expr) => {
+macro_rules! plain_type {
+    ($name:ident: $value:ty => $slot:ty, $data_type:expr, $convert:expr, $array:expr) => {
+        #[derive(Default)]
         pub(crate) struct $name;
         impl ColumnType for $name {
-            type Builder = $builder;
-            type Value<$a> = $value;
+            type Value<'a> = $value;
+            type Slot = $slot;
             fn data_type() -> DataType {
                 $data_type
             }
-            fn builder() -> $builder {
-                $new
-            }
             #[inline]
-            fn append<$a>(builder: &mut $builder, value: Self::Value<$a>) {
-                builder.append_value($convert(value));
+            fn slot(&mut self, value: $value) -> $slot {
+                $convert(value)
             }
-            fn append_nulls(builder: &mut $builder, count: usize) {
-                (0..count).for_each(|_| builder.append_null());
+            fn array(self, slots: Vec<$slot>, nulls: Option<NullBuffer>) -> ArrayRef {
+                Arc::new($array(slots.into(), nulls))
             }
         }
     };
 }
 
-use std::convert::identity;
-
-column_type!(Int<'a>: i64 => Int64Builder, DataType::Int64, Int64Builder::new(), identity);
-column_type!(Float<'a>: f64 => Float64Builder, DataType::Float64, Float64Builder::new(), identity);
-column_type!(Bool<'a>: bool => BooleanBuilder, DataType::Boolean, BooleanBuilder::new(), identity);
-// Views are Polars' own string layout, so they cross to it without a copy.
-column_type!(Text<'a>: &'a str => StringViewBuilder, DataType::Utf8View, StringViewBuilder::new(), identity);
-column_type!(
-    Texts<'a>: &'a [&'a str] => ListBuilder<StringViewBuilder>,
-    DataType::new_list(DataType::Utf8View, true),
-    ListBuilder::new(StringViewBuilder::new()),
-    |items: &'a [&'a str]| items.iter().map(Some)
-);
-column_type!(
-    LocalTime<'a>: NaiveDateTime => TimestampMicrosecondBuilder,
+plain_type!(Int: i64 => i64, DataType::Int64, i64::from, Int64Array::new);
+plain_type!(Float: f64 => f64, DataType::Float64, f64::from, Float64Array::new);
+plain_type!(Bool: bool => bool, DataType::Boolean, bool::from, BooleanArray::new);
+plain_type!(
+    LocalTime: NaiveDateTime => i64,
     DataType::Timestamp(TimeUnit::Microsecond, None),
-    TimestampMicrosecondBuilder::new(),
-    |time: NaiveDateTime| time.and_utc().timestamp_micros()
+    |time: NaiveDateTime| time.and_utc().timestamp_micros(),
+    TimestampMicrosecondArray::new
 );
-column_type!(
-    UtcTime<'a>: DateTime<Utc> => TimestampMicrosecondBuilder,
+plain_type!(
+    UtcTime: DateTime<Utc> => i64,
     DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
-    TimestampMicrosecondBuilder::new().with_timezone("UTC"),
-    |time: DateTime<Utc>| time.timestamp_micros()
+    |time: DateTime<Utc>| time.timestamp_micros(),
+    |slots, nulls| TimestampMicrosecondArray::new(slots, nulls).with_timezone("UTC")
 );
+
+/// String views are Polars' own layout, so they cross to it without a copy.
+#[derive(Default)]
+pub(crate) struct Text {
+    /// The texts too long for a view. A new block starts before an offset could overflow.
+    blocks: Vec<Vec<u8>>,
+    /// Texts mostly repeat the row above, and are then stored once.
+    last: (String, u128),
+}
+
+impl Text {
+    fn add(&mut self, text: &str) {
+        const IN_VIEW: usize = 12;
+        let (mut block, mut offset) = (0, 0);
+        if text.len() > IN_VIEW {
+            if self.blocks.last().is_none_or(|bytes| bytes.len() > 1 << 30) {
+                self.blocks.push(Vec::new());
+            }
+            block = self.blocks.len() - 1;
+            offset = self.blocks[block].len();
+            self.blocks[block].extend_from_slice(text.as_bytes());
+        }
+        text.clone_into(&mut self.last.0);
+        self.last.1 = make_view(text.as_bytes(), block as u32, offset as u32);
+    }
+}
+
+impl ColumnType for Text {
+    type Value<'a> = &'a str;
+    type Slot = u128;
+
+    fn data_type() -> DataType {
+        DataType::Utf8View
+    }
+
+    #[inline]
+    fn slot(&mut self, text: &str) -> u128 {
+        if text != self.last.0 {
+            self.add(&text[..text.floor_char_boundary(1 << 30)]);
+        }
+        self.last.1
+    }
+
+    fn array(self, views: Vec<u128>, nulls: Option<NullBuffer>) -> ArrayRef {
+        let blocks: Vec<Buffer> = self.blocks.into_iter().map(Buffer::from_vec).collect();
+        // SAFETY: each view is zero, which is the empty text, or was made by `add` from a `str` and
+        // its place in these blocks. `Column` gives as many null bits as views.
+        Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), blocks.into(), nulls) })
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct List<T: ColumnType>(Column<T>);
+
+pub(crate) type Texts = List<Text>;
+
+impl<T: ColumnType + 'static> ColumnType for List<T>
+where
+    for<'a> T::Value<'a>: Copy,
+{
+    type Value<'a> = &'a [T::Value<'a>];
+    /// The list's length.
+    type Slot = usize;
+
+    fn data_type() -> DataType {
+        DataType::new_list(T::data_type(), true)
+    }
+
+    fn slot(&mut self, items: Self::Value<'_>) -> usize {
+        items.iter().for_each(|&item| self.0.repeat(Some(item), 1));
+        items.len()
+    }
+
+    fn array(mut self, lengths: Vec<usize>, nulls: Option<NullBuffer>) -> ArrayRef {
+        let field = Arc::new(Field::new_list_field(T::data_type(), true));
+        Arc::new(ListArray::new(field, OffsetBuffer::from_lengths(lengths), self.0.take(), nulls))
+    }
+}
 
 /// One column under construction. Nulls are filled in only when a later value needs its place.
+#[derive(Default)]
 pub(crate) struct Column<T: ColumnType> {
-    wanted: bool,
-    builder: Option<T::Builder>,
+    unwanted: bool,
+    slots: Vec<T::Slot>,
+    nulls: Vec<Range<usize>>,
+    rest: T,
 }
 
 impl<T: ColumnType> Column<T> {
     pub fn new(wanted: bool) -> Self {
-        Self { wanted, builder: None }
+        Self { unwanted: !wanted, ..Self::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, row: usize, value: Option<T::Value<'_>>) {
-        if let (true, Some(value)) = (self.wanted, value) {
-            let builder = self.builder.get_or_insert_with(T::builder);
-            if builder.len() < row {
-                T::append_nulls(builder, row - builder.len());
+        if let (false, Some(value)) = (self.unwanted, value) {
+            if self.slots.len() < row || self.slots.len() == self.slots.capacity() {
+                self.make_room(row);
             }
-            T::append(builder, value);
+            self.slots.push(self.rest.slot(value));
         }
+    }
+
+    #[inline(never)]
+    fn make_room(&mut self, row: usize) {
+        if row >= self.slots.capacity() {
+            // Few large steps, which land on the size of a batch: doubling would copy it all again.
+            let rows = [1 << 6, 1 << 10, 1 << 14].into_iter().find(|&rows| rows > row);
+            self.slots.reserve_exact(rows.unwrap_or(2 * row) - self.slots.len());
+        }
+        self.repeat(None, row - self.slots.len());
+    }
+
+    /// Appends `count` equal values.
+    pub fn repeat(&mut self, value: Option<T::Value<'_>>, count: usize) {
+        let rows = self.slots.len()..self.slots.len() + count;
+        if value.is_none() && count > 0 {
+            self.nulls.push(rows.clone());
+        }
+        self.slots.resize(rows.end, value.map(|value| self.rest.slot(value)).unwrap_or_default());
     }
 
     /// The finished array, or `None` if the column is not wanted.
     pub fn finish(&mut self, rows: usize) -> Option<ArrayRef> {
-        self.wanted.then(|| match self.builder.take() {
-            Some(mut builder) => {
-                let missing = rows - builder.len();
-                T::append_nulls(&mut builder, missing);
-                builder.finish()
+        if self.unwanted {
+            return None;
+        } else if self.slots.is_empty() {
+            return Some(all_null(&T::data_type(), rows));
+        }
+        self.repeat(None, rows - self.slots.len());
+        Some(self.take())
+    }
+
+    fn take(&mut self) -> ArrayRef {
+        let Self { mut slots, nulls, rest, .. } = std::mem::take(self);
+        if slots.len() < slots.capacity() / 2 {
+            slots.shrink_to_fit();
+        }
+        let validity = (!nulls.is_empty()).then(|| {
+            let mut valid = BooleanBufferBuilder::new(slots.len());
+            for gap in nulls {
+                valid.append_n(gap.start - valid.len(), true);
+                valid.append_n(gap.len(), false);
             }
-            None => nulls(&T::data_type(), rows),
-        })
+            valid.append_n(slots.len() - valid.len(), true);
+            NullBuffer::new(valid.finish())
+        });
+        rest.array(slots, validity)
     }
 }
 
-/// An all-null array. A third of `perf` is usually null, so these share one block of zeros.
-fn nulls(data_type: &DataType, rows: usize) -> ArrayRef {
+/// A third of `perf` is usually null, so such arrays share one block of zeros.
+fn all_null(data_type: &DataType, rows: usize) -> ArrayRef {
     static ZEROS: LazyLock<Buffer> = LazyLock::new(|| Buffer::from_vec(vec![0_i128; 1 << 16]));
     let fits = rows * size_of::<i128>() <= ZEROS.len();
-    if fits && data_type.is_primitive() {
+    if fits && (data_type.is_primitive() || *data_type == DataType::Utf8View) {
         let validity = NullBuffer::new(BooleanBuffer::new(ZEROS.clone(), 0, rows));
         let data = ArrayData::builder(data_type.clone()).len(rows).nulls(Some(validity));
-        if let Ok(data) = data.add_buffer(ZEROS.clone()).build() {
-            return make_array(data);
-        }
+        // SAFETY: the block is long enough and aligned, and zeros are valid numbers and views.
+        return make_array(unsafe { data.add_buffer(ZEROS.clone()).build_unchecked() });
     }
     new_null_array(data_type, rows)
 }
 
-/// A text column made of runs of equal values, each stored once.
-pub(crate) fn repeated<'a>(
-    runs: impl Iterator<Item = (Option<&'a str>, usize)>,
+/// A column made of runs of equal values.
+pub(crate) fn repeated<'a, T: ColumnType>(
+    runs: impl Iterator<Item = (Option<T::Value<'a>>, usize)>,
     rows: usize,
 ) -> ArrayRef {
-    let mut builder = StringViewBuilder::with_capacity(rows);
-    for (value, count) in runs {
-        match value {
-            Some(text) if builder.try_append_value_n(text, count).is_ok() => {}
-            _ => Text::append_nulls(&mut builder, count),
-        }
-    }
-    Arc::new(builder.finish())
+    let mut column = Column::<T> { slots: Vec::with_capacity(rows), ..Column::default() };
+    runs.for_each(|(value, count)| column.repeat(value, count));
+    column.take()
 }

@@ -56,7 +56,7 @@ macro_rules! tables {
             impl Row for $row<'_> {
                 const TABLE: Table = Table::$variant;
 
-                #[inline]
+                #[inline(always)]
                 fn write(self, builders: &mut Builders, index: usize) {
                     $(builders.$name.$column.set(index, self.$column);)+
                 }

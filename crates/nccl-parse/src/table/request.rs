@@ -21,7 +21,7 @@ pub struct Request {
 
 impl Default for Request {
     fn default() -> Self {
-        Self { tables: BTreeMap::new(), labels: Vec::new(), batch_rows: 1 << 16 }
+        Self { tables: BTreeMap::new(), labels: Vec::new(), batch_rows: 1 << 14 }
     }
 }
 

@@ -3,10 +3,10 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use chrono::{DateTime, Utc};
 
-use super::column::repeated;
+use super::column::{Int, Text, repeated};
 use super::schema::{Builders, Row};
 use super::{Request, Table};
 
@@ -81,7 +81,7 @@ impl<'a> Sink<'a> {
         self.stopped
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push<R: Row>(&mut self, row: R) {
         let pending = &mut self.pending[R::TABLE as usize];
         if !pending.wanted {
@@ -127,17 +127,18 @@ impl<'a> Sink<'a> {
         let wanted = |column: &str| self.request.wants_column(table, column);
         let mut columns = Vec::new();
         if wanted("file") {
-            columns.push(repeated(runs.iter().map(|(o, n)| (Some(o.file.as_str()), *n)), rows));
+            columns.push(repeated::<Text>(
+                runs.iter().map(|(o, n)| (Some(o.file.as_str()), *n)),
+                rows,
+            ));
         }
         if wanted("file_id") {
-            let mut ids = Vec::with_capacity(rows);
-            runs.iter().for_each(|(o, n)| ids.resize(ids.len() + n, o.file_id));
-            columns.push(Arc::new(Int64Array::from(ids)));
+            columns.push(repeated::<Int>(runs.iter().map(|(o, n)| (Some(o.file_id), *n)), rows));
         }
         for (index, _) in self.request.labels.iter().enumerate().filter(|(_, name)| wanted(name)) {
             let values =
                 runs.iter().map(|(o, n)| (o.labels.get(index).and_then(Option::as_deref), *n));
-            columns.push(repeated(values, rows));
+            columns.push(repeated::<Text>(values, rows));
         }
         columns.extend(own);
         let options = RecordBatchOptions::new().with_row_count(Some(rows));

@@ -1,13 +1,13 @@
 //! A cursor over the blank-separated words of a line.
 
 /// Bars and backticks count as blanks: Markdown puts them around pasted cells and lines.
-#[inline]
+#[inline(always)]
 fn is_blank(byte: u8) -> bool {
     byte <= b' ' || byte == b'|' || byte == b'`'
 }
 
 /// `text` without its leading blanks.
-#[inline]
+#[inline(always)]
 pub(crate) fn skip_blanks(text: &str) -> &str {
     let bytes = text.as_bytes();
     let mut at = 0;
@@ -25,6 +25,16 @@ pub(crate) fn skip_blanks(text: &str) -> &str {
     &text[at..]
 }
 
+/// Appends the digits from `at` on to `value`, and says where they end.
+#[inline(always)]
+fn digits(bytes: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
+    while let Some(digit) = bytes.get(at).map(|byte| byte.wrapping_sub(b'0')).filter(|&d| d < 10) {
+        value = value.wrapping_mul(10).wrapping_add(digit.into());
+        at += 1;
+    }
+    (value, at)
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Words<'a>(&'a str);
 
@@ -34,6 +44,7 @@ impl<'a> Words<'a> {
     }
 
     /// What has not been read yet, from its first word on.
+    #[inline(always)]
     pub fn rest(self) -> &'a str {
         skip_blanks(self.0)
     }
@@ -46,6 +57,40 @@ impl<'a> Words<'a> {
     #[inline]
     pub fn eat(&mut self, expected: &str) -> bool {
         self.read(|word| (word == expected).then_some(())).is_some()
+    }
+
+    /// Reads the next word only if it is an integer without a sign.
+    #[inline(always)]
+    pub fn unsigned(&mut self) -> Option<i64> {
+        let text = self.rest();
+        let (value, end) = digits(text.as_bytes(), 0, 0);
+        let whole =
+            (1..=18).contains(&end) && text.as_bytes().get(end).is_none_or(|&b| is_blank(b));
+        whole.then(|| {
+            self.0 = &text[end..];
+            value as i64
+        })
+    }
+
+    /// Reads the next word only if it is a number.
+    #[inline(always)]
+    pub fn float(&mut self) -> Option<f64> {
+        const SCALES: [f64; 7] = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6];
+        let text = self.rest();
+        let bytes = text.as_bytes();
+        let (whole, point) = digits(bytes, 0, 0);
+        if point > 0 && bytes.get(point) == Some(&b'.') {
+            let (all, end) = digits(bytes, point + 1, whole);
+            if let Some(scale) = SCALES.get(end - point - 1)
+                && end <= 16
+                && bytes.get(end).is_none_or(|&b| is_blank(b))
+            {
+                self.0 = &text[end..];
+                // Both are exact as floats, so their quotient is the nearest float to the decimal.
+                return Some(all as i64 as f64 / scale);
+            }
+        }
+        self.read(super::number::float)
     }
 
     /// Reads the next word only if `parse` accepts it.
@@ -67,5 +112,28 @@ impl<'a> Iterator for Words<'a> {
         let (word, rest) = text.split_at(text.bytes().position(is_blank).unwrap_or(text.len()));
         self.0 = rest;
         (!word.is_empty()).then_some(word)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decimals_equal_the_standard_parser() {
+        let mut digits = 7_u64;
+        for round in 0..20_000 {
+            digits = digits.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            let mut text = (digits >> (round % 60)).to_string();
+            text.insert(text.len().saturating_sub(round % 8), '.');
+            assert_eq!(Words::new(&text).float(), text.parse().ok(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_number_must_be_the_whole_word() {
+        for text in ["1.5x", "12ab", "x", "", "1.2.3"] {
+            assert_eq!((Words::new(text).float(), Words::new(text).unsigned()), (None, None));
+        }
     }
 }

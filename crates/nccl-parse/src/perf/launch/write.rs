@@ -177,6 +177,7 @@ impl Launch {
     }
 }
 
+#[inline(always)]
 fn measurements(row: &Row) -> PerfRow<'_> {
     let (out, inside, trailer) =
         (row.out_of_place.as_ref(), row.in_place.as_ref(), row.trailer.as_deref());

@@ -4,6 +4,10 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
+RECORD = np.dtype([("head", "<u8"), ("stamp", "<u8")])
+
 _HEAD = """\
 # nccl-tests version 2.17.6 nccl-headers=22807 nccl-library=22807
 # Collective test starting: all_reduce_perf
@@ -52,4 +56,25 @@ def fleet(folder: Path, count: int) -> Path:
         path = folder / f"night{index // 500:03}" / f"run{index:06}.log"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(sweep(rng, [f"node{n:04}" for n in rng.sample(range(1024), 2)]))
+    return folder
+
+
+def dump(folder: Path, records: int) -> Path:
+    """An NPKit dump of eight ranks, whose buffers hold launches of 200 records at 2 GHz."""
+    rng = np.random.default_rng(1)
+    folder.mkdir(parents=True)
+    launch = np.array([52, 51, 1, *[53, 37, 38, 54] * 49, 2], np.uint64)
+    launches = 250
+    for index in range(records // (launches * len(launch))):
+        rank, buffer = index % 8, index // 8
+        ids = np.tile(launch, launches)
+        ticks = 2 * np.cumsum(rng.integers(500, 20_000, len(ids), np.uint64))
+        content = np.empty(len(ids), RECORD)
+        content["head"] = np.where((ids == 51) | (ids == 52), ids, ids | 2**20 << 8)
+        host = 1_800_000_000_000_000_000 + np.roll(ticks, -1) // 2
+        content["stamp"] = np.where(ids == 52, host, ticks)
+        content.tofile(folder / f"gpu_events_rank_{rank}_buf_{buffer}")
+        (folder / f"gpu_clock_rate_rank_{rank}").write_text("2000000")
+        (folder / f"cpu_clock_period_num_rank_{rank}").write_text("1")
+        (folder / f"cpu_clock_period_den_rank_{rank}").write_text("1000000000")
     return folder

@@ -10,8 +10,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from polars_nccl._errors import ArchiveError, ProblemError, ProblemWarning
-    from polars_nccl._expressions import busbw, cv, median, p95, stats
+    from polars_nccl._expressions import align_clock, busbw, cv, median, p95, stats
     from polars_nccl._ingest import IngestReport, ingest
+    from polars_nccl._npkit.offsets import clock_offsets
+    from polars_nccl._npkit.trace import write_trace
+    from polars_nccl._stragglers import stragglers
     from polars_nccl._summary import summarize
     from polars_nccl._tables import scan
 
@@ -22,22 +25,29 @@ __all__ = [
     "IngestReport",
     "ProblemError",
     "ProblemWarning",
+    "align_clock",
     "busbw",
+    "clock_offsets",
     "cv",
     "ingest",
     "median",
     "p95",
     "scan",
     "stats",
+    "stragglers",
     "summarize",
+    "write_trace",
 ]
 
 # Names load on first use, so that `polars-nccl --help` does not wait for Polars.
 _MODULES = {
     "_errors": ["ArchiveError", "ProblemError", "ProblemWarning"],
-    "_expressions": ["busbw", "cv", "median", "p95", "stats"],
+    "_expressions": ["align_clock", "busbw", "cv", "median", "p95", "stats"],
     "_ingest": ["IngestReport", "ingest"],
     "_native": ["__version__"],
+    "_npkit.offsets": ["clock_offsets"],
+    "_npkit.trace": ["write_trace"],
+    "_stragglers": ["stragglers"],
     "_summary": ["summarize"],
     "_tables": ["scan"],
 }

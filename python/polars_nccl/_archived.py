@@ -13,7 +13,7 @@ class Archived:
         self._new_labels: pl.DataFrame | None = None
         self.location = archive.location
         self.labels = archive.labels
-        self.problems = archive.rows("problems")
+        self.rows = archive.rows
         self.unmatched_patterns: list[str] = []
         if options is not None:
             files = self._stored("files").select("file_id", "location").unique("file_id").collect()
@@ -39,11 +39,14 @@ class Archived:
         files = self._archive.files(table)
         if not files:
             return empty.lazy()
-        return pl.scan_parquet(
+        # Plain Parquet has no categories, only text.
+        categories = [name for name, dtype in empty.schema.items() if dtype == pl.Categorical]
+        stored = pl.scan_parquet(
             files,
-            schema=empty.schema,
+            schema={**empty.schema, **dict.fromkeys(categories, pl.String())},
             missing_columns="insert",
             extra_columns="ignore",
             glob=False,
             hive_partitioning=False,
         )
+        return stored.cast(dict.fromkeys(categories, pl.Categorical()))

@@ -1,5 +1,6 @@
 """Polars expressions backed by Rust plugins."""
 
+import math
 from datetime import timedelta
 
 import polars as pl
@@ -97,3 +98,37 @@ def busbw(
     names = _expr(collective).cast(pl.String)
     args = _expr(size_bytes), _expr(time_us), names, _expr(nranks)
     return _plugin("busbw", *args).alias("busbw_gbs")
+
+
+def align_clock(
+    ticks: pl.Expr | str, sync_ns: pl.Expr | str, *, rate_hz: float | None = None
+) -> pl.Expr:
+    """A device's ticks as the host's time, in Int64 nanoseconds.
+
+    The rows must be one writer's, in the order recorded; use `over` for several. Rows before the
+    first sync are extrapolated backwards. All are null without a sync, or without any known rate.
+
+    Parameters
+    ----------
+    ticks
+        The device's clock, as integers.
+    sync_ns
+        The host's clock, on the rows where it was read too, and otherwise null.
+    rate_hz
+        The ticks in a second that the device claims. Needed only with fewer than two syncs.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"ticks": [100, 300, 2100], "host_ns": [5000, None, 6000]})
+    >>> rows.select(pn.align_clock("ticks", "host_ns")).to_series().to_list()
+    [5000, 5100, 6000]
+    """
+    if rate_hz is not None and not 0 < rate_hz < math.inf:
+        raise ValueError(f"rate_hz must be positive, not {rate_hz}")
+    return register_plugin_function(
+        plugin_path=_native.__file__,
+        function_name="align_clock",
+        args=[ticks, sync_ns],
+        kwargs={"rate_hz": None if rate_hz is None else float(rate_hz)},
+        use_abs_path=True,
+    ).alias("time_ns")

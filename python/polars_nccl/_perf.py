@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import polars as pl
 
-from polars_nccl._tables import ScanOptions, Source, Tables
+from polars_nccl._tables import Columns, ScanOptions, Source, Tables
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -31,9 +31,17 @@ def load(
             raise TypeError(f"{', '.join(options)} applies to a source; pass it to scan instead")
         return perf.lazy()
     tables = Tables.of(perf, **options)
-    columns = None if set(also) - {*tables.labels, *KEYS} else PERF_COLUMNS
-    found = tables.read({"perf": columns, "tests": TEST_COLUMNS})
-    return without(found["perf"], second_copies(found["perf"], found["tests"]))
+    return perf_tables(tables, {}, all_columns=bool(set(also) - {*tables.labels, *KEYS}))["perf"]
+
+
+def perf_tables(
+    tables: Tables, others: Mapping[str, Columns], *, all_columns: bool = False
+) -> dict[str, pl.LazyFrame]:
+    """`perf` and `tests` with each launch once, and other tables from the same parse."""
+    columns = None if all_columns else PERF_COLUMNS
+    found = tables.read({"perf": columns, "tests": TEST_COLUMNS, **others})
+    repeats = second_copies(found["perf"], found["tests"])
+    return found | {name: without(found[name], repeats) for name in ("perf", "tests")}
 
 
 def without(frame: pl.LazyFrame, launches: pl.DataFrame) -> pl.LazyFrame:

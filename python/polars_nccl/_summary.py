@@ -1,4 +1,4 @@
-"""Per-size statistics of nccl-tests results."""
+"""Per-size statistics of nccl-tests results and of NPKit spans."""
 
 from __future__ import annotations
 
@@ -9,11 +9,20 @@ import polars as pl
 
 from polars_nccl._expressions import median, stats
 from polars_nccl._labels import matching, resolve_all
-from polars_nccl._perf import KEYS, LAUNCH, Perf, load
-from polars_nccl._tables import ScanOptions
+from polars_nccl._perf import KEYS, LAUNCH, Perf, load, perf_tables
+from polars_nccl._tables import ScanOptions, Tables
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+_SPAN_KEYS = ["side", "event", "size_bytes"]
+_SPAN_COLUMNS = [*_SPAN_KEYS, "event_id", "duration_ns", "bandwidth_gbs", "damaged"]
+_FOUND = pl.col(" stats").struct
+_TIMES = [
+    _FOUND["median"].alias("median_time_us"),
+    _FOUND["p95"].alias("p95_time_us"),
+    _FOUND["cv"].alias("cv_percent"),
+]
 
 
 def summarize(
@@ -32,7 +41,8 @@ def summarize(
     ----------
     perf
         A source, in which a launch saved as both text and JSON counts once; or a `perf` frame,
-        which is taken as it is.
+        which is taken as it is. An `npkit_spans` frame, or a source with only dumps, is summarized
+        by event and size.
     by
         Labels or columns to group by as well.
     baseline
@@ -49,37 +59,42 @@ def summarize(
     >>> summary.select("size_bytes", "launches", "samples").rows()
     [(1024, 1, 3), (32768, 1, 3), (1048576, 1, 3)]
     """
-    baseline = baseline or {}
-    named = [*([by] if isinstance(by, str) else by or ()), *baseline]
-    frame = load(perf, named, **options)
+    named = [*([by] if isinstance(by, str) else by or ()), *(baseline or {})]
+    if isinstance(perf, pl.DataFrame | pl.LazyFrame):
+        return summary_of(load(perf, **options), named, baseline or {}, in_place)
+    frame = next(iter(measurements(Tables.of(perf, **options), named).values()))
+    require_baseline(frame, baseline or {})
+    return summary_of(frame, named, baseline or {}, in_place)
+
+
+def measurements(tables: Tables, named: Sequence[str]) -> dict[str, pl.LazyFrame]:
+    """The tables that have rows to summarize, or else the empty `perf`."""
+    more = bool(set(named) - {*tables.labels, *KEYS})
+    wanted = {"npkit_spans": None if more else _SPAN_COLUMNS} if tables.has_dumps else {}
+    found = perf_tables(tables, wanted, all_columns=more)
+    found.pop("tests")
+    filled = {name: f for name, f in found.items() if f.select("file_id").head(1).collect().height}
+    return filled or {"perf": found["perf"]}
+
+
+def require_baseline(frame: pl.LazyFrame, baseline: Mapping[str, object]) -> None:
+    chosen = matching(baseline.items(), frame.collect_schema().names())
+    if chosen is not None and frame.filter(chosen).select("file_id").head(1).collect().is_empty():
+        wanted = " and ".join(f"{name}={value}" for name, value in baseline.items())
+        raise ValueError(f"no measured run has the baseline's {wanted}")
+
+
+def summary_of(
+    frame: pl.LazyFrame, named: Sequence[str], baseline: Mapping[str, object], in_place: bool
+) -> pl.LazyFrame:
     columns = frame.collect_schema().names()
-    keys = list(dict.fromkeys([*resolve_all(named, columns), *KEYS]))
-    prefix = "in_place_" if in_place else ""
-    time = pl.col(f"{prefix}time_us")
-    found = pl.col(" stats").struct
-    summary = (
-        frame.group_by(keys)
-        .agg(
-            stats(time).alias(" stats"),
-            pl.struct(LAUNCH).filter(time.is_not_null()).n_unique().alias("launches"),
-            median(f"{prefix}busbw_gbs").alias("median_busbw_gbs"),
-        )
-        .select(
-            *keys,
-            pl.col("launches").cast(pl.Int64),
-            found["count"].alias("samples"),
-            found["median"].alias("median_time_us"),
-            found["p95"].alias("p95_time_us"),
-            found["cv"].alias("cv_percent"),
-            "median_busbw_gbs",
-        )
-        .sort(keys, nulls_last=True)
-    )
+    is_spans = {"event_id", "duration_ns"} <= set(columns)
+    keys = list(dict.fromkeys([*resolve_all(named, columns), *(_SPAN_KEYS if is_spans else KEYS)]))
+    summary = _of_spans(frame, keys) if is_spans else _of_perf(frame, keys, in_place)
+    summary = summary.sort(keys, nulls_last=True)
     is_baseline = matching(baseline.items(), columns)
     if is_baseline is None:
         return summary
-    if not isinstance(perf, pl.DataFrame | pl.LazyFrame):
-        _require(frame.filter(is_baseline), baseline)
     varied = resolve_all(baseline, columns)
     reference = pl.when(is_baseline).then("median_time_us").max()
     reference = reference.over(key for key in keys if key not in varied)
@@ -88,7 +103,31 @@ def summarize(
     )
 
 
-def _require(rows: pl.LazyFrame, baseline: Mapping[str, object]) -> None:
-    if rows.select("file_id").head(1).collect().is_empty():
-        wanted = " and ".join(f"{name}={value}" for name, value in baseline.items())
-        raise ValueError(f"no measured run has the baseline's {wanted}")
+def _of_perf(perf: pl.LazyFrame, keys: Sequence[str], in_place: bool) -> pl.LazyFrame:
+    prefix = "in_place_" if in_place else ""
+    time = pl.col(f"{prefix}time_us")
+    launches = pl.struct(LAUNCH).filter(time.is_not_null()).n_unique().cast(pl.Int64)
+    return (
+        perf.group_by(keys)
+        .agg(
+            stats(time).alias(" stats"),
+            launches=launches,
+            median_busbw_gbs=median(f"{prefix}busbw_gbs"),
+        )
+        .select(*keys, "launches", _FOUND["count"].alias("samples"), *_TIMES, "median_busbw_gbs")
+    )
+
+
+def _of_spans(spans: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+    sound = pl.when(~pl.col("damaged"))
+    event = pl.coalesce(pl.col("event").cast(pl.String), pl.format("event {}", "event_id"))
+    return (
+        spans.with_columns(pl.col("side").cast(pl.String), event=event)
+        .group_by(keys)
+        .agg(
+            stats(sound.then(pl.col("duration_ns") / 1e3)).alias(" stats"),
+            left_out=pl.col("damaged").sum().cast(pl.Int64),
+            median_bandwidth_gbs=median(sound.then("bandwidth_gbs")),
+        )
+        .select(*keys, _FOUND["count"], "left_out", *_TIMES, "median_bandwidth_gbs")
+    )

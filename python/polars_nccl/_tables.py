@@ -29,6 +29,7 @@ class ScanOptions(TypedDict, total=False):
     labels: str | Sequence[str] | None
     tags: Mapping[str, object] | None
     strict: bool
+    npkit_events: Location | None
 
 
 def scan(
@@ -38,6 +39,7 @@ def scan(
     labels: str | Sequence[str] | None = None,
     tags: Mapping[str, object] | None = None,
     strict: bool = False,
+    npkit_events: Location | None = None,
 ) -> pl.LazyFrame:
     """Reads one table of some result files, lazily and in parallel.
 
@@ -55,6 +57,9 @@ def scan(
         Labels with the same value for every file.
     strict
         Raise `ProblemError`, instead of warning, if anything cannot be read.
+    npkit_events
+        For NPKit dumps that leave their event names in doubt: the producer, such as `rccl` or
+        `mscclpp@v0.7`, or the path of the build's `npkit_event.h`.
 
     Examples
     --------
@@ -62,7 +67,8 @@ def scan(
     >>> perf.filter(program="all_gather").select("ranks", "size_bytes").collect().row(-1)
     ('4', 16777216)
     """
-    return Tables(source, labels=labels, tags=tags, strict=strict).lazy(table)
+    tables = Tables(source, labels=labels, tags=tags, strict=strict, npkit_events=npkit_events)
+    return tables.lazy(table)
 
 
 def local_path(location: Location) -> str:
@@ -79,9 +85,12 @@ class Tables:
         labels: str | Sequence[str] | None = None,
         tags: Mapping[str, object] | None = None,
         strict: bool = False,
+        npkit_events: Location | None = None,
     ) -> None:
         patterns = [labels] if isinstance(labels, str) else list(labels or ())
-        options = _native.Options(patterns, [(k, str(v)) for k, v in (tags or {}).items()])
+        pairs = [(name, str(value)) for name, value in (tags or {}).items()]
+        header = None if npkit_events is None else local_path(npkit_events)
+        options = _native.Options(patterns, pairs, header)
         locations = [source] if isinstance(source, str | os.PathLike) else source
         self.files = _native.Sources([local_path(location) for location in locations], options)
         self.reporter = Reporter(strict)
@@ -101,6 +110,14 @@ class Tables:
     @classmethod
     def of(cls, source: Source | Tables, **options: Unpack[ScanOptions]) -> Tables:
         return source if isinstance(source, Tables) else cls(source, **options)
+
+    @property
+    def has_dumps(self) -> bool:
+        return self.files.dump_count > 0 or any(a.rows("npkit_events") for a in self._archives)
+
+    def require_dumps(self) -> None:
+        if not self.has_dumps:
+            raise ValueError("the source holds no NPKit dump (files like gpu_events_rank_0_buf_0)")
 
     def keep(self, where: Iterable[tuple[str, str]]) -> None:
         """Keeps only the files with these labels. Several values of one label are alternatives."""
@@ -144,6 +161,14 @@ class Tables:
             frames[table] = whole if columns is None else whole.select(columns)
         return frames
 
+    def batches(self, table: str, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """Some columns of a table of any size, a piece at a time. The first piece is empty."""
+        yield pl.DataFrame(_native.empty_table(table, self.labels)).select(columns)
+        if self._archives or self._filter is not None:
+            yield from self.lazy(table).select(columns).collect_batches(chunk_size=1 << 16)
+        else:
+            yield from (frame.select(columns) for _, frame in self._parse({table: columns}, None))
+
     def _parse(
         self, tables: Mapping[str, Columns], limit: int | None
     ) -> Iterator[tuple[str, pl.DataFrame]]:
@@ -171,7 +196,7 @@ class Tables:
         frames = [raw] if self.files.file_count else []
         for archive in self._archives:
             if self._reports([table]):
-                self.reporter.report_archived(archive.location, archive.problems)
+                self.reporter.report_archived(archive.location, archive.rows("problems"))
             frames.append(archive.scan(table))
         whole = frames[0]
         if len(frames) > 1:

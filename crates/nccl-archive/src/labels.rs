@@ -143,6 +143,10 @@ impl<'a> Pattern<'a> {
     }
 
     fn apply(&mut self, path: &str, values: &mut [Option<String>]) {
+        // A dump's path ends in a slash. A pattern may describe its folder, or the files within.
+        if let Some(folder) = path.strip_suffix('/') {
+            self.apply(folder, values);
+        }
         let start = path.rmatch_indices('/').nth(self.segments - 1).map_or(0, |(at, _)| at + 1);
         let tail = &path[start..];
         // Compressing a file does not change its labels.

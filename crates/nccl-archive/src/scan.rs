@@ -5,7 +5,7 @@
 
 use std::ops::{ControlFlow, Range};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Barrier, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use nccl_parse::{Parser, Request, Table};
 
 use crate::Result;
 use crate::source::Entry;
-use crate::work::{Control, Progress, guarded, thread_pool};
+use crate::work::{Control, Progress, guarded, pool_of, thread_count};
 
 type Item = Result<(Table, RecordBatch)>;
 
@@ -56,8 +56,9 @@ impl Queue {
 
 impl Scan {
     pub(crate) fn start(entries: Arc<[Entry]>, request: Request, sparing: bool) -> Result<Self> {
-        let pool = thread_pool()?;
-        let threads = pool.current_num_threads();
+        let threads = thread_count();
+        // While the others wait for their turn, a worker with a huge input shares it with spares.
+        let pool = pool_of(2 * threads - 1)?;
         let control = Arc::new(Control::new(entries.iter().map(|entry| entry.size).sum()));
         // Long runs make full batches; short ones share the work evenly.
         let cost: u64 = entries.iter().map(Entry::cost).sum();
@@ -65,11 +66,14 @@ impl Scan {
         let run_bytes = if sparing { 1 << 12 } else { most_run_bytes };
         let (sender, runs) = sync_channel(if sparing { 0 } else { 2 * threads });
         let queue = Mutex::new(Queue { next: 0, run_bytes, most_run_bytes, runs: sender });
-        let shared = Arc::new((entries, request, queue, Arc::clone(&control)));
+        let shared =
+            Arc::new((entries, request, queue, Arc::clone(&control), Barrier::new(threads)));
         for _ in 0..threads {
             let shared = Arc::clone(&shared);
             pool.spawn(move || {
-                let (entries, request, queue, control) = &*shared;
+                let (entries, request, queue, control, all_started) = &*shared;
+                // Otherwise one worker could start within another that waits for its spares.
+                all_started.wait();
                 let take = || queue.lock().ok()?.take(entries);
                 while let Some((run, sender)) = take() {
                     if let Err(error) = guarded(|| parse(&entries[run], request, control, &sender))

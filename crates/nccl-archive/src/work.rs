@@ -11,11 +11,19 @@ use crate::{Error, Result};
 ///
 /// Each job makes its own, because a pool that lives on has no threads in a forked child.
 pub fn thread_pool() -> Result<ThreadPool> {
+    pool_of(thread_count())
+}
+
+pub(crate) fn thread_count() -> usize {
     let limit = ["RAYON_NUM_THREADS", "POLARS_MAX_THREADS"]
         .iter()
-        .find_map(|name| std::env::var(name).ok()?.parse().ok());
+        .find_map(|name| std::env::var(name).ok()?.parse().ok().filter(|&count| count > 0));
+    limit.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+}
+
+pub(crate) fn pool_of(threads: usize) -> Result<ThreadPool> {
     ThreadPoolBuilder::new()
-        .num_threads(limit.unwrap_or(0))
+        .num_threads(threads)
         .thread_name(|index| format!("nccl-{index}"))
         .build()
         .map_err(|error| Error::io("start", "threads")(std::io::Error::other(error)))

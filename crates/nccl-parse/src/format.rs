@@ -18,6 +18,8 @@ pub enum Kind {
     RcclTestsJson,
     /// The file that rccl-tests writes for `-Z csv`.
     RcclTestsCsv,
+    /// A folder of NPKit's files.
+    NpkitDump,
 }
 
 impl Kind {
@@ -28,6 +30,7 @@ impl Kind {
             Kind::NcclTestsJson => "nccl_tests_json",
             Kind::RcclTestsJson => "rccl_tests_json",
             Kind::RcclTestsCsv => "rccl_tests_csv",
+            Kind::NpkitDump => "npkit_dump",
         }
     }
 }

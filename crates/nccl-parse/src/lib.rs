@@ -23,6 +23,8 @@
 //! ```
 
 mod format;
+mod npkit;
+mod parallel;
 mod parser;
 mod perf;
 mod problem;
@@ -31,5 +33,6 @@ mod text;
 
 pub use arrow;
 pub use format::Kind;
+pub use npkit::{Dump, NpkitEvents};
 pub use parser::Parser;
 pub use table::{Emit, Origin, Request, Table};

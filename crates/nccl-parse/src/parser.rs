@@ -6,6 +6,7 @@ use std::sync::Arc;
 use encoding_rs_io::DecodeReaderBytes;
 
 use crate::format::{FORMATS, Kind, Output};
+use crate::npkit::{self, Dump};
 use crate::problem::{Code, Problems};
 use crate::table::{Emit, FileRow, Origin, Request, Sink};
 
@@ -28,6 +29,15 @@ impl<'a> Parser<'a> {
     /// If `input` fails, the rows so far are kept and the failure becomes a problem.
     pub fn parse(&mut self, origin: Origin, input: &mut dyn BufRead) -> Option<Kind> {
         self.record(origin, |output| read(input, output))
+    }
+
+    /// Reads an NPKit dump. On a thread of a rayon pool, a large one is spread over that pool.
+    pub fn parse_dump(&mut self, origin: Origin, dump: &Dump) -> Option<Kind> {
+        let given = self.sink.request().npkit_events.as_ref();
+        self.record(origin, |output| {
+            npkit::read(dump, given, output);
+            Ok(())
+        })
     }
 
     /// Records a file that could not be opened.

@@ -29,6 +29,14 @@ codes! {
     DeviceListMismatch "device_list_mismatch" "warning",
     AverageMismatch "average_mismatch" "warning",
     IndependentCopies "independent_copies" "warning",
+    NpkitZeroRecords "npkit_zero_records" "warning",
+    NpkitUnpaired "npkit_unpaired" "warning",
+    NpkitSharedBuffer "npkit_shared_buffer" "warning",
+    NpkitBufferFull "npkit_buffer_full" "warning",
+    NpkitPartialRecord "npkit_partial_record" "warning",
+    NpkitMissingClock "npkit_missing_clock" "warning",
+    NpkitEmptyDump "npkit_empty_dump" "warning",
+    NpkitUnknownEvents "npkit_unknown_events" "warning",
 }
 
 struct Problem {
@@ -59,6 +67,13 @@ impl Problems {
             Some(problem) => problem.count += count,
             None if count > 0 => self.0.push(Problem { code, line, count, message: message() }),
             None => {}
+        }
+    }
+
+    /// Takes in the problems of a later part of the same file.
+    pub fn merge(&mut self, later: Problems) {
+        for Problem { code, line, count, message } in later.0 {
+            self.add_many(code, line, count, || message);
         }
     }
 

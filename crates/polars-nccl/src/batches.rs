@@ -1,9 +1,12 @@
-//! Arrow batches on their way to Polars, through the Arrow PyCapsule interface.
+//! Arrow batches on their way to and from Polars, through the Arrow PyCapsule interface.
 
 use nccl_parse::arrow::array::{RecordBatch, RecordBatchIterator};
-use nccl_parse::arrow::ffi_stream::FFI_ArrowArrayStream;
+use nccl_parse::arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
+
+const CAPSULE: &std::ffi::CStr = c"arrow_array_stream";
 
 /// A finished batch. The stream only hands it over, so no parser can panic across the C boundary.
 #[pyclass(frozen)]
@@ -21,6 +24,15 @@ impl Batches {
         drop(requested_schema);
         let reader = RecordBatchIterator::new([Ok(self.0.clone())], self.0.schema());
         let stream = FFI_ArrowArrayStream::new(Box::new(reader));
-        PyCapsule::new_with_value(py, stream, c"arrow_array_stream")
+        PyCapsule::new_with_value(py, stream, CAPSULE)
     }
+}
+
+/// The batches of a Polars frame.
+pub(crate) fn import(frame: &Bound<PyAny>) -> PyResult<Vec<RecordBatch>> {
+    let capsule = frame.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
+    let stream = capsule.pointer_checked(Some(CAPSULE))?.cast::<FFI_ArrowArrayStream>();
+    // SAFETY: a capsule of this name holds a stream. `from_raw` takes it and leaves a released one.
+    let reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr()) };
+    reader.and_then(Iterator::collect).map_err(|error| PyValueError::new_err(error.to_string()))
 }

@@ -43,9 +43,19 @@ type LabelRows = Vec<Vec<Option<String>>>;
 #[pymethods]
 impl Options {
     #[new]
-    fn new(patterns: Vec<String>, tags: Vec<(String, String)>) -> Self {
+    fn new(
+        patterns: Vec<String>,
+        tags: Vec<(String, String)>,
+        npkit_events: Option<PathBuf>,
+    ) -> PyResult<Self> {
         let options = patterns.into_iter().fold(Default::default(), nccl_archive::Options::label);
-        Self(tags.into_iter().fold(options, |options, (name, value)| options.tag(name, value)))
+        let options =
+            tags.into_iter().fold(options, |options, (name, value)| options.tag(name, value));
+        npkit_events
+            .into_iter()
+            .try_fold(options, nccl_archive::Options::npkit_events)
+            .map(Self)
+            .map_err(exception)
     }
 
     /// The labels' names, their values for each path, and the patterns that matched none.
@@ -78,6 +88,11 @@ impl Sources {
     #[getter]
     fn file_count(&self) -> usize {
         self.0.file_count()
+    }
+
+    #[getter]
+    fn dump_count(&self) -> usize {
+        self.0.dump_count()
     }
 
     #[getter]

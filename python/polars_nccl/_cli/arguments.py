@@ -28,7 +28,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for declare in (_summary, _ingest, _sql):
+    for declare in (_summary, _ingest, _sql, _trace):
         declare(commands)
     if argv and argv[0] in commands.choices:
         # Only a parser without subcommands lets options stand between positional arguments.
@@ -50,6 +50,9 @@ def _summary(commands: argparse._SubParsersAction[Parser]) -> None:
     )
     _sources(parser)
     _grouping(parser)
+    parser.add_argument(
+        "--table", choices=["perf", "npkit_spans"], help="what to summarize, if the source has both"
+    )
     _pairs(parser, "--baseline", "compare each time with that of the runs with this label")
     _format(parser)
 
@@ -83,6 +86,36 @@ def _sql(commands: argparse._SubParsersAction[Parser]) -> None:
     parser.add_argument("query", metavar="QUERY", help="the query; it may also come last")
     _sources(parser)
     _format(parser)
+
+
+def _trace(commands: argparse._SubParsersAction[Parser]) -> None:
+    parser = _command(
+        commands,
+        "trace",
+        "turn NPKit dumps into a trace for Perfetto",
+        """
+        polars-nccl trace dump/ -o trace.json.gz
+        polars-nccl trace hosts/ -o trace.json --apply-offsets --rank 0,2 --start 1.5 --end 2
+        polars-nccl trace --npkit_dump_dir dump/ --output_dir out/
+        """,
+    )
+    parser.add_argument("sources", nargs="*", metavar="SOURCE", help=_SOURCE)
+    parser.add_argument("-o", "--output", metavar="FILE", help="compressed if it ends in .gz")
+    parser.add_argument("--rank", action="extend", type=_ranks, help="keep only these ranks")
+    parser.add_argument("--event", action="extend", type=_list, help="keep only these events")
+    for flag in ("--start", "--end"):
+        parser.add_argument(flag, type=float, metavar="SECONDS", help="after the first span")
+    parser.add_argument("--apply-offsets", action="store_true", help="align the ranks' clocks")
+    _reading(parser)
+    stock = parser.add_argument_group("in place of NPKit's and MSCCL's generators")
+    stock.add_argument("--npkit_dump_dir", metavar="FOLDER", help="a SOURCE")
+    stock.add_argument("--input_dir", metavar="FOLDER", help="the same, for MSCCL's event names")
+    stock.add_argument(
+        "--npkit_event_header_path", dest="npkit_events", metavar="FILE", help="as --npkit-events"
+    )
+    stock.add_argument(
+        "--output_dir", metavar="FOLDER", help="write npkit_event_trace.json there, in their format"
+    )
 
 
 def _command(
@@ -119,6 +152,11 @@ def _reading(parser: Parser, *, where: bool = True) -> None:
     _pairs(group, "--tag", "give every file this label")
     if where:
         _pairs(group, "--where", "use only the runs with this label")
+    group.add_argument(
+        "--npkit-events",
+        metavar="NAME|FILE",
+        help="the producer of NPKit dumps, or its npkit_event.h, where ids are ambiguous",
+    )
     group.add_argument("--strict", action="store_true", help="stop if anything cannot be read")
 
 
@@ -126,7 +164,7 @@ def _grouping(parser: Parser) -> None:
     parser.add_argument(
         "--by",
         action="extend",
-        type=lambda text: text.split(","),
+        type=_list,
         metavar="COLUMN",
         help="also group by this label or column",
     )
@@ -139,6 +177,17 @@ def _format(parser: Parser) -> None:
 
 def _pairs(parser: argparse._ActionsContainer, flag: str, purpose: str) -> None:
     parser.add_argument(flag, action="append", type=_pair, default=[], metavar="K=V", help=purpose)
+
+
+def _list(text: str) -> list[str]:
+    return text.split(",")
+
+
+def _ranks(text: str) -> list[int]:
+    try:
+        return [int(rank) for rank in _list(text)]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected numbers like 0,2, found {text!r}") from None
 
 
 def _pair(text: str) -> tuple[str, str]:

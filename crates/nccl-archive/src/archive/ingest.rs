@@ -50,7 +50,7 @@ pub fn ingest(
         )));
     }
     let mut archive = Archive::open_or_create(location.as_ref())?;
-    let request = Request::everything().labels(sources.labels().to_vec());
+    let request = sources.complete(Request::everything());
     loop {
         let known = file_ids(&archive)?;
         let new: Vec<&Entry> =

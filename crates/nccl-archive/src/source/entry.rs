@@ -6,15 +6,17 @@ use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
 use flate2::bufread::MultiGzDecoder;
-use nccl_parse::{Kind, Origin, Parser};
+use nccl_parse::{Dump, Kind, Origin, Parser};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::work::Control;
 
 /// Small enough to stay in the processor's cache between the read and the parse.
 const BUFFER_BYTES: usize = 1 << 18;
+/// A file of records is held whole. NPKit's largest has 32 MiB.
+const MOST_RECORD_BYTES: u64 = 1 << 29;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Entry {
     /// Absolute, with links resolved.
     pub path: PathBuf,
@@ -27,6 +29,8 @@ pub(crate) struct Entry {
     pub labels: Vec<Option<String>>,
     /// Why the listing already knows that it cannot be read.
     pub fault: Option<String>,
+    /// The files of an NPKit dump, for which this entry is the folder.
+    pub members: Vec<Entry>,
 }
 
 pub(super) fn modified(metadata: &Metadata) -> Option<DateTime<Utc>> {
@@ -73,14 +77,51 @@ impl Entry {
         Ok((self.origin(metadata.len(), modified(&metadata)), file.take(metadata.len())))
     }
 
-    /// Parses the first `most` stored bytes.
+    pub fn is_dump(&self) -> bool {
+        !self.members.is_empty()
+    }
+
+    /// The last part of the path by which it was reached.
+    pub fn name(&self) -> &str {
+        self.reached.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// What the first `most` stored bytes hold.
+    fn content<'a>(
+        &self,
+        control: &'a Control,
+        most: u64,
+    ) -> io::Result<(Origin, Box<dyn BufRead + 'a>)> {
+        let (origin, file) = self.open()?;
+        let capacity = file.limit().clamp(1, BUFFER_BYTES as u64) as usize;
+        let stored =
+            BufReader::with_capacity(capacity, Watched { inner: file.take(most), control });
+        Ok((origin, decompressed(stored)?))
+    }
+
+    /// The start of a dump's file. Records can look like any magic number, so here the name decides.
+    fn records(&self, control: &Control, most: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(self.size.min(most).min(MOST_RECORD_BYTES) as usize);
+        let content: Box<dyn Read> = match self.name().contains('.') {
+            true => self.content(control, u64::MAX)?.1,
+            false => Box::new(Watched { inner: self.open()?.1, control }),
+        };
+        content.take(most.min(MOST_RECORD_BYTES + 1)).read_to_end(&mut bytes)?;
+        match bytes.len() as u64 > MOST_RECORD_BYTES {
+            true => Err(io::Error::other("it is far larger than any buffer of NPKit")),
+            false => Ok(bytes),
+        }
+    }
+
+    /// Parses the first `most` stored bytes, or a whole dump.
     pub fn parse(&self, parser: &mut Parser, control: &Control, most: u64) -> Option<Kind> {
-        let opened = self.open().and_then(|(origin, file)| {
-            let capacity = file.limit().clamp(1, BUFFER_BYTES as u64) as usize;
-            let stored = Watched { inner: file.take(most), control };
-            Ok((origin, decompressed(BufReader::with_capacity(capacity, stored))?))
-        });
-        match opened {
+        if self.is_dump() {
+            let files = self.members.iter().map(|member| (member.name(), member.size)).collect();
+            let read = |index: usize, most| self.members[index].records(control, most);
+            return parser
+                .parse_dump(self.origin(self.size, self.modified), &Dump { files, read: &read });
+        }
+        match self.content(control, most) {
             Ok((origin, mut content)) => parser.parse(origin, &mut content),
             Err(error) => {
                 parser.unreadable(self.origin(self.size, self.modified), error);

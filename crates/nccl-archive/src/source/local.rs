@@ -5,6 +5,7 @@ use std::fs::{self, DirEntry, Metadata};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use nccl_parse::Dump;
 use rayon::prelude::*;
 
 use super::entry::modified;
@@ -38,6 +39,7 @@ impl Place {
             modified: metadata.as_ref().ok().and_then(|metadata| modified(metadata)),
             labels: Vec::new(),
             fault: metadata.err().map(|error| error.to_string()),
+            members: Vec::new(),
         }
     }
 }
@@ -68,7 +70,7 @@ pub(super) fn list(sources: &[&Path]) -> Result<Listing> {
     pending.sort_by_key(|place| place.real.is_symlink());
     let mut pending = std::collections::VecDeque::from(pending);
     while let Some(mut place) = pending.pop_front() {
-        let metadata = fs::canonicalize(&place.real).and_then(|real| {
+        let metadata = resolve(&place.real).and_then(|real| {
             place.real = real;
             fs::metadata(&place.real)
         });
@@ -88,6 +90,18 @@ pub(super) fn list(sources: &[&Path]) -> Result<Listing> {
     Ok(listing)
 }
 
+/// A dump's file is what its name and folder say, even if it is a link to an equal one.
+fn in_dump(path: &Path) -> bool {
+    path.file_name().and_then(|name| name.to_str()).is_some_and(Dump::holds)
+}
+
+fn resolve(path: &Path) -> io::Result<PathBuf> {
+    match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) if in_dump(path) => Ok(fs::canonicalize(folder)?.join(name)),
+        _ => fs::canonicalize(path),
+    }
+}
+
 /// Everything at or below a place, in path order, without following links.
 fn visit(place: Place, metadata: io::Result<Metadata>, seen: &HashSet<PathBuf>) -> Vec<Found> {
     let unreadable = |place: Place, error| vec![Found::File(place.into_entry(Err(error)), None)];
@@ -98,7 +112,8 @@ fn visit(place: Place, metadata: io::Result<Metadata>, seen: &HashSet<PathBuf>) 
     if metadata.is_symlink() {
         return vec![Found::Link(place)];
     } else if metadata.is_file() {
-        return vec![Found::File(place.into_entry(Ok(&metadata)), hard_link(&metadata))];
+        let inode = hard_link(&metadata).filter(|_| !in_dump(&place.real));
+        return vec![Found::File(place.into_entry(Ok(&metadata)), inode)];
     } else if !metadata.is_dir() || seen.contains(&place.real) {
         // Opening a pipe or a device could block for ever.
         return Vec::new();

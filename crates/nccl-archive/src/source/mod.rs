@@ -1,5 +1,6 @@
 //! Sources: from the paths that a user gives to a labelled list of files.
 
+mod dump;
 mod entry;
 mod local;
 
@@ -8,7 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use entry::Entry;
-use nccl_parse::{Parser, Request};
+use nccl_parse::{NpkitEvents, Parser, Request};
 
 use crate::work::{Control, guarded, thread_pool};
 use crate::{Archive, Error, Labels, Result, Scan};
@@ -18,6 +19,7 @@ use crate::{Archive, Error, Labels, Result, Scan};
 pub struct Options {
     pub(crate) patterns: Vec<String>,
     pub(crate) tags: Vec<(String, String)>,
+    npkit_events: Option<NpkitEvents>,
 }
 
 impl Options {
@@ -32,6 +34,23 @@ impl Options {
         self.tags.push((name.into(), value.into()));
         self
     }
+
+    /// Gives NPKit's event names: a producer, such as `rccl`, or the path of an `npkit_event.h`.
+    pub fn npkit_events(mut self, producer_or_header: impl AsRef<Path>) -> Result<Self> {
+        let path = producer_or_header.as_ref();
+        self.npkit_events = path.to_str().and_then(NpkitEvents::of_producer);
+        if self.npkit_events.is_none() {
+            let invalid = |why: String| Error::Invalid(format!("{} {why}", path.display()));
+            let text = std::fs::read(path).map_err(|error| {
+                let known = NpkitEvents::producers().join(", ");
+                invalid(format!("is no known producer ({known}) and no readable header: {error}"))
+            })?;
+            let events = NpkitEvents::of_header(&String::from_utf8_lossy(&text));
+            self.npkit_events =
+                Some(events.ok_or_else(|| invalid("defines no NPKIT_EVENT_*".into()))?);
+        }
+        Ok(self)
+    }
 }
 
 /// The files and archives that some sources hold.
@@ -41,6 +60,7 @@ pub struct Sources {
     pub(crate) entries: Arc<[Entry]>,
     labels: Vec<String>,
     unmatched: Vec<String>,
+    npkit_events: Option<NpkitEvents>,
     archives: Vec<Archive>,
 }
 
@@ -62,6 +82,7 @@ impl Sources {
     pub fn find(sources: &[impl AsRef<Path>], options: &Options) -> Result<Self> {
         let sources: Vec<&Path> = sources.iter().map(AsRef::as_ref).collect();
         let mut listing = thread_pool()?.install(|| local::list(&sources))?;
+        listing.entries = dump::gather(listing.entries);
         listing.entries.sort_by(|a, b| a.reached.cmp(&b.reached));
         let paths: Vec<&str> = listing.entries.iter().map(|entry| &*entry.reached).collect();
         let Labels { names, values, unmatched } = Labels::of(&paths, options)?;
@@ -70,7 +91,8 @@ impl Sources {
             return Err(nothing_recognised(&sources, &listing));
         }
         let Listing { entries, archives, .. } = listing;
-        Ok(Self { entries: entries.into(), labels: names, unmatched, archives })
+        let npkit_events = options.npkit_events.clone();
+        Ok(Self { entries: entries.into(), labels: names, unmatched, npkit_events, archives })
     }
 
     /// The names of the files' label columns.
@@ -88,19 +110,28 @@ impl Sources {
         self.entries.len()
     }
 
+    /// How many of them are NPKit dumps.
+    pub fn dump_count(&self) -> usize {
+        self.entries.iter().filter(|entry| entry.is_dump()).count()
+    }
+
     /// The sources that are archives. [`Sources::scan`] leaves them to a Parquet reader.
     pub fn archives(&self) -> &[Archive] {
         &self.archives
     }
 
-    /// Starts parsing the files. The request's labels are replaced by these files'.
+    /// Starts parsing the files. The request's labels and event names are replaced by these files'.
     pub fn scan(&self, request: Request) -> Result<Scan> {
-        Scan::start(Arc::clone(&self.entries), request.labels(self.labels.clone()), false)
+        Scan::start(Arc::clone(&self.entries), self.complete(request), false)
     }
 
     /// Like [`Sources::scan`], for a caller who may want only the first rows: it reads less ahead.
     pub fn scan_head(&self, request: Request) -> Result<Scan> {
-        Scan::start(Arc::clone(&self.entries), request.labels(self.labels.clone()), true)
+        Scan::start(Arc::clone(&self.entries), self.complete(request), true)
+    }
+
+    pub(crate) fn complete(&self, request: Request) -> Request {
+        request.labels(self.labels.clone()).npkit_events(self.npkit_events.clone())
     }
 }
 
@@ -112,7 +143,8 @@ fn any_recognised(entries: &[Entry]) -> bool {
     // Huge files are tried last, and first only by their start, which nearly always settles it.
     const START: u64 = 1 << 18;
     let mut recognised = |entry: &Entry, most| entry.parse(&mut parser, &control, most).is_some();
-    entries.iter().any(|entry| recognised(entry, START))
+    entries.iter().any(Entry::is_dump)
+        || entries.iter().any(|entry| recognised(entry, START))
         || entries.iter().any(|entry| entry.size > START && recognised(entry, u64::MAX))
 }
 

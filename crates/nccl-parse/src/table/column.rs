@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{
-    ArrayData, ArrayRef, BooleanArray, BooleanBufferBuilder, Float64Array, Int64Array, ListArray,
-    StringViewArray, TimestampMicrosecondArray, make_array, make_view, new_null_array,
+    ArrayData, ArrayRef, BooleanArray, BooleanBufferBuilder, DictionaryArray, Float64Array,
+    Int32Array, Int64Array, ListArray, StringArray, StringViewArray, TimestampMicrosecondArray,
+    UInt32Array, make_array, make_view, new_null_array,
 };
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, TimeUnit};
@@ -43,6 +44,7 @@ macro_rules! plain_type {
 }
 
 plain_type!(Int: i64 => i64, DataType::Int64, i64::from, Int64Array::new);
+plain_type!(Int32: i32 => i32, DataType::Int32, i32::from, Int32Array::new);
 plain_type!(Float: f64 => f64, DataType::Float64, f64::from, Float64Array::new);
 plain_type!(Bool: bool => bool, DataType::Boolean, bool::from, BooleanArray::new);
 plain_type!(
@@ -108,6 +110,44 @@ impl ColumnType for Text {
     }
 }
 
+/// Text with few distinct values.
+#[derive(Default)]
+pub(crate) struct Category(Vec<String>);
+
+/// A value's place in the dictionary of the batch under construction.
+pub(crate) type Key = u32;
+
+impl ColumnType for Category {
+    type Value<'a> = &'a str;
+    type Slot = Key;
+
+    fn data_type() -> DataType {
+        DataType::Dictionary(Box::new(DataType::UInt32), Box::new(DataType::Utf8))
+    }
+
+    #[inline]
+    fn slot(&mut self, text: &str) -> Key {
+        let known = self.0.iter().position(|known| known == text);
+        known.unwrap_or_else(|| {
+            self.0.push(text.to_owned());
+            self.0.len() - 1
+        }) as Key
+    }
+
+    fn array(mut self, keys: Vec<Key>, nulls: Option<NullBuffer>) -> ArrayRef {
+        // Even the key under a null must lead somewhere.
+        self.0.resize(self.0.len().max(1), String::new());
+        let (keys, values) = (UInt32Array::new(keys.into(), nulls), StringArray::from(self.0));
+        Arc::new(DictionaryArray::new(keys, Arc::new(values)))
+    }
+}
+
+impl Column<Category> {
+    pub fn key(&mut self, text: &str) -> Key {
+        if self.unwanted { 0 } else { self.rest.slot(text) }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct List<T: ColumnType>(Column<T>);
 
@@ -154,18 +194,45 @@ impl<T: ColumnType> Column<T> {
     pub fn set(&mut self, row: usize, value: Option<T::Value<'_>>) {
         if let (false, Some(value)) = (self.unwanted, value) {
             if self.slots.len() < row || self.slots.len() == self.slots.capacity() {
-                self.make_room(row);
+                self.make_room(row, 1);
             }
             self.slots.push(self.rest.slot(value));
         }
     }
 
+    /// Gives `count` rows from `row` on the same value.
+    pub fn set_run(&mut self, row: usize, value: Option<T::Value<'_>>, count: usize) {
+        if !self.unwanted {
+            self.make_room(row, count);
+            self.repeat(value, count);
+        }
+    }
+
+    /// Sets the rows from `row` on.
+    #[inline]
+    pub fn fill(&mut self, row: usize, slots: impl ExactSizeIterator<Item = Option<T::Slot>>) {
+        if self.unwanted {
+            return;
+        }
+        self.make_room(row, slots.len());
+        self.slots.extend(slots.enumerate().map(|(index, slot)| {
+            slot.unwrap_or_else(|| {
+                match self.nulls.last_mut() {
+                    Some(gap) if gap.end == row + index => gap.end += 1,
+                    _ => self.nulls.push(row + index..row + index + 1),
+                }
+                T::Slot::default()
+            })
+        }));
+    }
+
     #[inline(never)]
-    fn make_room(&mut self, row: usize) {
-        if row >= self.slots.capacity() {
+    fn make_room(&mut self, row: usize, count: usize) {
+        let needed = row + count;
+        if needed > self.slots.capacity() {
             // Few large steps, which land on the size of a batch: doubling would copy it all again.
-            let rows = [1 << 6, 1 << 10, 1 << 14].into_iter().find(|&rows| rows > row);
-            self.slots.reserve_exact(rows.unwrap_or(2 * row) - self.slots.len());
+            let rows = [1 << 6, 1 << 10, 1 << 14, 1 << 16].into_iter().find(|&rows| rows >= needed);
+            self.slots.reserve_exact(rows.unwrap_or(2 * needed) - self.slots.len());
         }
         self.repeat(None, row - self.slots.len());
     }

@@ -48,8 +48,18 @@ macro_rules! tables {
         }
 
         $(
-            struct $columns { $($column: Column<$type>,)+ }
+            pub(crate) struct $columns { $(pub $column: Column<$type>,)+ }
 
+            impl Columns for $columns {
+                const TABLE: Table = Table::$variant;
+
+                fn of(builders: &mut Builders) -> &mut Self {
+                    &mut builders.$name
+                }
+            }
+
+            // A table that is filled by columns makes no rows.
+            #[allow(dead_code)]
             #[derive(Clone, Copy, Default)]
             pub(crate) struct $row<'a> { $(pub $column: Option<<$type as ColumnType>::Value<'a>>,)+ }
 

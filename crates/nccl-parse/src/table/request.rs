@@ -6,23 +6,19 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::Table;
+use crate::NpkitEvents;
 
 pub(super) fn origin_fields() -> [Field; 2] {
     [Field::new("file", DataType::Utf8View, true), Field::new("file_id", DataType::Int64, true)]
 }
 
 /// The tables and columns to build. Everything else is parsed only as far as it must be.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Request {
     tables: BTreeMap<Table, Option<Vec<String>>>,
     pub(super) labels: Vec<String>,
-    pub(super) batch_rows: usize,
-}
-
-impl Default for Request {
-    fn default() -> Self {
-        Self { tables: BTreeMap::new(), labels: Vec::new(), batch_rows: 1 << 14 }
-    }
+    batch_rows: Option<usize>,
+    pub(crate) npkit_events: Option<NpkitEvents>,
 }
 
 impl Request {
@@ -51,8 +47,20 @@ impl Request {
 
     /// Sets the most rows in one batch.
     pub fn batch_rows(mut self, rows: usize) -> Self {
-        self.batch_rows = rows.max(1);
+        self.batch_rows = Some(rows.max(1));
         self
+    }
+
+    /// Says which producer's names NPKit's event ids have. By default each dump is asked.
+    pub fn npkit_events(mut self, events: Option<NpkitEvents>) -> Self {
+        self.npkit_events = events;
+        self
+    }
+
+    pub(super) fn rows_in_batch(&self, table: Table) -> usize {
+        // Wide tables stay in the processor's cache; narrow ones spare calls into the consumer.
+        let narrow = matches!(table, Table::NpkitEvents | Table::NpkitSpans);
+        self.batch_rows.unwrap_or(if narrow { 1 << 16 } else { 1 << 14 })
     }
 
     /// Whether the table was asked for.

@@ -3,13 +3,21 @@
 use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
 
-use super::column::{Bool, Column, ColumnType, Float, Int, LocalTime, Text, Texts, UtcTime};
+use super::column::{
+    Bool, Category, Column, ColumnType, Float, Int, Int32, LocalTime, Text, Texts, UtcTime,
+};
 use super::declare::tables;
 
 /// A row of some table. Fields left `None` are null.
 pub(crate) trait Row {
     const TABLE: Table;
     fn write(self, builders: &mut Builders, index: usize);
+}
+
+/// The columns of some table, for a parser that fills many rows at once.
+pub(crate) trait Columns {
+    const TABLE: Table;
+    fn of(builders: &mut Builders) -> &mut Self;
 }
 
 tables! {
@@ -116,6 +124,46 @@ tables! {
         protocol: Text,
         channels: Int,
         local_time: LocalTime,
+    }
+
+    /// A row per record of an NPKit dump.
+    NpkitEvents npkit_events(EventRow, EventColumns) {
+        rank: Int32,
+        side: Category,
+        buffer: Int32,
+        position: Int,
+        event_id: Int32,
+        event: Category,
+        phase: Category,
+        size_bytes: Int,
+        rsvd: Int,
+        ticks: Int,
+        time_ns: Int,
+        clock: Category,
+    }
+
+    /// A row per NPKit ENTRY with its EXIT.
+    NpkitSpans npkit_spans(SpanRow, SpanColumns) {
+        rank: Int32,
+        side: Category,
+        buffer: Int32,
+        position: Int,
+        parent_position: Int,
+        event_id: Int32,
+        event: Category,
+        seq: Int,
+        depth: Int32,
+        start_ticks: Int,
+        start_ns: Int,
+        unanchored_ns: Int,
+        duration_ns: Int,
+        size_bytes: Int,
+        rsvd: Int,
+        entry_size_bytes: Int,
+        entry_rsvd: Int,
+        bandwidth_gbs: Float,
+        clock: Category,
+        damaged: Bool,
     }
 }
 

@@ -1,13 +1,13 @@
 //! Gathers rows from any number of files into bounded batches.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use chrono::{DateTime, Utc};
 
 use super::column::{Int, Text, repeated};
-use super::schema::{Builders, Row};
+use super::schema::{Builders, Columns, Row};
 use super::{Request, Table};
 
 /// Receives each batch. `Break` ends the parsing early.
@@ -41,6 +41,7 @@ impl Origin {
 #[derive(Default)]
 struct Pending {
     wanted: bool,
+    most_rows: usize,
     rows: usize,
     runs: Vec<(Arc<Origin>, usize)>,
 }
@@ -54,9 +55,24 @@ pub(crate) struct Sink<'a> {
     stopped: bool,
 }
 
+pub(crate) struct Branch<'a> {
+    request: &'a Request,
+    origin: Arc<Origin>,
+}
+
+impl Branch<'_> {
+    pub fn sink<'s>(&'s self, emit: &'s mut Emit<'s>) -> Sink<'s> {
+        Sink { origin: Arc::clone(&self.origin), ..Sink::new(self.request, emit) }
+    }
+}
+
 impl<'a> Sink<'a> {
     pub fn new(request: &'a Request, emit: &'a mut Emit<'a>) -> Self {
-        let pending = |&table| Pending { wanted: request.wants(table), ..Pending::default() };
+        let pending = |&table| Pending {
+            wanted: request.wants(table),
+            most_rows: request.rows_in_batch(table),
+            ..Pending::default()
+        };
         Self {
             request,
             emit,
@@ -88,16 +104,55 @@ impl<'a> Sink<'a> {
             return;
         }
         row.write(&mut self.builders, pending.rows);
-        pending.rows += 1;
-        match pending.runs.last_mut() {
-            Some((origin, count)) if Arc::ptr_eq(origin, &self.origin) => *count += 1,
-            _ => pending.runs.push((Arc::clone(&self.origin), 1)),
+        self.count(R::TABLE, 1);
+    }
+
+    /// Adds `count` rows. `fill` gets the columns, the row to start at, and which of the new rows to
+    /// put there; it is called again for each batch that they reach into.
+    pub fn extend<C: Columns>(
+        &mut self,
+        count: usize,
+        mut fill: impl FnMut(&mut C, usize, Range<usize>),
+    ) {
+        let mut done = 0;
+        while done < count && self.wants(C::TABLE) && !self.stopped {
+            let pending = &self.pending[C::TABLE as usize];
+            let more = (count - done).min(pending.most_rows - pending.rows);
+            fill(C::of(&mut self.builders), pending.rows, done..done + more);
+            self.count(C::TABLE, more);
+            done += more;
         }
-        if pending.rows >= self.request.batch_rows {
+    }
+
+    #[inline(always)]
+    fn count(&mut self, table: Table, rows: usize) {
+        let pending = &mut self.pending[table as usize];
+        pending.rows += rows;
+        match pending.runs.last_mut() {
+            Some((origin, count)) if Arc::ptr_eq(origin, &self.origin) => *count += rows,
+            _ => pending.runs.push((Arc::clone(&self.origin), rows)),
+        }
+        if pending.rows >= pending.most_rows {
             // Problems go ahead, so that whoever stops after this batch has heard of them.
             self.flush(Table::Problems);
-            self.flush(R::TABLE);
+            self.flush(table);
         }
+    }
+
+    pub fn request(&self) -> &'a Request {
+        self.request
+    }
+
+    /// What another thread needs to make batches for the same origin.
+    pub fn branch(&self) -> Branch<'a> {
+        Branch { request: self.request, origin: Arc::clone(&self.origin) }
+    }
+
+    /// Passes on a branch's batch, after the rows that came before it.
+    pub fn forward(&mut self, table: Table, batch: RecordBatch) {
+        self.flush(Table::Problems);
+        self.flush(table);
+        self.stopped = self.stopped || (self.emit)(table, batch).is_break();
     }
 
     pub fn flush_all(&mut self) {

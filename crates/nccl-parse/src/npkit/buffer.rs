@@ -1,0 +1,245 @@
+//! One file of records: what each means, when it happened, and what is wrong with it.
+
+use nccl_analysis::clock::{Clock, Line, Sync};
+use nccl_analysis::spans::{self, Mark, Paired, Tally};
+
+use super::EventFile;
+use super::catalog::Role;
+use super::clocks::RankClocks;
+use super::member::Side;
+use super::names::{Meaning, Names};
+use super::record::{Bytes, Ids, RECORD_BYTES, Record, each, is_date};
+use crate::problem::{Code, Problems};
+
+/// How far to trust a record's time.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Trust {
+    Sync,
+    Backfill,
+    Cpu,
+    None,
+}
+
+impl Trust {
+    pub const NAMES: [&str; 4] = ["sync", "backfill", "cpu", "none"];
+}
+
+pub(super) struct Buffer<'a> {
+    pub file: &'a EventFile<'a>,
+    pub records: &'a [Bytes],
+    pub names: &'a Names,
+    pub ids: &'a Ids,
+    /// Each record's index into the names' meanings.
+    pub codes: Vec<u16>,
+    /// For a GPU. Without a sync it counts from the earliest record, at the stated rate.
+    pub clock: Option<Clock>,
+    pub anchored: bool,
+    pub paired: Paired,
+    clocks: RankClocks,
+    blank: Tally,
+    spare_bytes: usize,
+}
+
+impl<'a> Buffer<'a> {
+    pub fn new(
+        file: &'a EventFile,
+        bytes: &'a [u8],
+        ids: &'a Ids,
+        names: &'a Names,
+        clocks: RankClocks,
+    ) -> Self {
+        let (records, spare) = bytes.as_chunks::<RECORD_BYTES>();
+        let mut buffer = Self {
+            file,
+            records,
+            names,
+            ids,
+            codes: names.resolve(records),
+            clock: None,
+            anchored: false,
+            paired: Paired::default(),
+            clocks,
+            blank: Tally::default(),
+            spare_bytes: spare.len(),
+        };
+        let syncs = buffer.pair();
+        if file.side == Side::Gpu {
+            buffer.align(&syncs);
+        }
+        buffer
+    }
+
+    #[inline]
+    pub fn record(&self, row: usize) -> Record {
+        Record::new(&self.records[row])
+    }
+
+    #[inline]
+    pub fn meaning(&self, row: usize) -> &'a Meaning {
+        &self.names.meanings[usize::from(self.codes[row])]
+    }
+
+    /// The record's stamp, unless it is blank or, on a GPU, counts no ticks.
+    #[inline]
+    fn reading(&self, record: Record) -> Option<i64> {
+        let stamp = record.stamp();
+        let foreign = self.file.side == Side::Gpu && is_date(stamp);
+        (record.id() != 0 && stamp > 0 && !foreign).then_some(stamp)
+    }
+
+    /// Pairs the records, and returns the syncs that it met.
+    fn pair(&mut self) -> Vec<Sync> {
+        // Each half is a build flag of its own. One whose partner was never built is no damage.
+        let mut halves = [[false; 2]; 256];
+        let present = each(self.ids).map(usize::from).chain(256..self.names.meanings.len());
+        for Meaning { role, pair, .. } in present.map(|code| &self.names.meanings[code]) {
+            halves[usize::from(*pair)][usize::from(*role == Some(Role::Exit))] = true;
+        }
+        let (mut blank, mut lonely, mut syncs) = (Tally::default(), Tally::default(), Vec::new());
+        let gpu = self.file.side == Side::Gpu;
+        let marks = (0..self.records.len()).map(|row| {
+            let (record, meaning) = (self.record(row), self.meaning(row));
+            let key = u32::from(meaning.pair) | if gpu { 0 } else { (record.rsvd() as u32) << 8 };
+            let whole = halves[usize::from(meaning.pair)] == [true; 2];
+            match (meaning.role, self.reading(record)) {
+                (Some(Role::Entry), Some(at)) if whole => Mark::Entry { key, at },
+                (Some(Role::Exit), Some(at)) if whole => Mark::Exit { key, at },
+                (Some(Role::SyncCpu), _) => {
+                    syncs.extend(self.sync_at(row));
+                    Mark::Boundary
+                }
+                (Some(Role::SyncGpu), Some(_)) => Mark::Other,
+                (_, Some(_)) => {
+                    lonely.add(row);
+                    Mark::Other
+                }
+                (_, None) => {
+                    blank.add(row);
+                    Mark::Gap
+                }
+            }
+        });
+        // MSCCL++ has no slots, and ends its requests in order.
+        let mut paired =
+            if gpu { spans::nested(marks) } else { spans::overlapping(marks, |key| key < 256) };
+        if lonely.count > 0 {
+            paired.unpaired.add(lonely.first);
+            paired.unpaired.count += lonely.count - 1;
+        }
+        (self.paired, self.blank) = (paired, blank);
+        syncs
+    }
+
+    fn sync_at(&self, row: usize) -> Option<Sync> {
+        let next = Record::new(self.records.get(row + 1)?);
+        (self.meaning(row + 1).role == Some(Role::SyncGpu)).then_some(())?;
+        Some(Sync {
+            row,
+            ticks: self.reading(next)?,
+            ns: self.clocks.cpu_ns(self.record(row).stamp())?,
+        })
+    }
+
+    fn align(&mut self, syncs: &[Sync]) {
+        let stated = self.clocks.gpu_ghz();
+        let ticks_at = |row| self.reading(self.record(row));
+        let calibration = self.clocks.calibration();
+        let syncs = if syncs.is_empty() { calibration.as_slice() } else { syncs };
+        let fitted = Clock::fit(syncs, ticks_at, stated);
+        let unanchored = || {
+            let ticks = (0..self.records.len()).filter_map(ticks_at).min()?;
+            Some(Clock::steady(Line::new(Sync { row: 0, ticks, ns: 0 }, stated?)))
+        };
+        (self.anchored, self.clock) = (fitted.is_some(), fitted.or_else(unanchored));
+    }
+
+    /// A record's Unix time. `line` is the one that holds at its row.
+    #[inline(always)]
+    pub fn time(&self, row: usize, line: Option<&Line>) -> (Option<i64>, Trust) {
+        let record = self.record(row);
+        if self.file.side == Side::Cpu || self.meaning(row).role == Some(Role::SyncCpu) {
+            let ns = self.clocks.cpu_ns(record.stamp()).filter(|_| record.id() != 0);
+            return (ns, if ns.is_some() { Trust::Cpu } else { Trust::None });
+        }
+        match (self.reading(record), line, &self.clock) {
+            (Some(ticks), Some(line), Some(clock)) if self.anchored => {
+                let trust = if row < clock.first_row() { Trust::Backfill } else { Trust::Sync };
+                (Some(line.time(ticks)), trust)
+            }
+            _ => (None, Trust::None),
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        let count = self.records.len();
+        match self.file.side {
+            _ if self.file.by_channel => count == 1 << 20,
+            // Some flushes run past the end, and the file then ends in what lay there.
+            Side::Gpu => {
+                count == 1 << 16
+                    || (count > 1 << 16 && self.reading(self.record(count - 1)).is_none())
+            }
+            Side::Cpu => count == 1 << 21,
+        }
+    }
+
+    pub fn report(&self, problems: &mut Problems) {
+        let name = self.file.name;
+        let mut note = |code, tally: Tally, what: &str| {
+            problems.add_many(code, None, tally.count as i64, || {
+                format!("{name}, position {}: {what}", tally.first)
+            });
+        };
+        let at_end = |found: bool| Tally { count: found.into(), first: self.records.len() };
+        note(
+            Code::NpkitZeroRecords,
+            self.blank,
+            "a record is blank or torn, as when blocks race for one buffer; spans around it are \
+             marked damaged; record with NCCL_MAX_NCHANNELS=1 to avoid it",
+        );
+        note(
+            Code::NpkitSharedBuffer,
+            self.paired.raced,
+            "time steps back or an event begins twice, so several blocks raced for this buffer or an \
+             EXIT was lost; such spans are marked damaged; record with NCCL_MAX_NCHANNELS=1 to avoid it",
+        );
+        note(
+            Code::NpkitUnpaired,
+            self.paired.unpaired,
+            "an ENTRY or EXIT has no partner and is in no span: the buffer was full or shared, or only \
+             one half was built; record fewer calls, and enable both halves",
+        );
+        note(
+            Code::NpkitBufferFull,
+            at_end(self.is_full()),
+            "the buffer is full, so later events were dropped; record fewer calls or fewer events",
+        );
+        note(
+            Code::NpkitPartialRecord,
+            at_end(self.spare_bytes > 0),
+            "the file ends within a record, which is left out: it was cut while being written or \
+             copied; copy it again",
+        );
+        self.report_unnamed(problems);
+    }
+
+    fn report_unnamed(&self, problems: &mut Problems) {
+        if self.names.settles(self.ids) {
+            return;
+        }
+        let unnamed = |id: &u8| self.names.meanings[usize::from(*id)].name.is_none();
+        let count = self.records.iter().filter(|record| unnamed(&record[0])).count();
+        problems.add_many(Code::NpkitUnknownEvents, None, count as i64, || {
+            let ids: Vec<_> = each(self.ids).filter(unnamed).map(|id| id.to_string()).collect();
+            let fits = match self.names.candidates.as_str() {
+                "" => "no table that was tried has this dump's sync id".to_owned(),
+                candidates => format!("the dump fits {candidates}"),
+            };
+            format!(
+                "the ids {} have no certain name: {fits}; pass npkit_events= (--npkit-events) with \
+                 the producer or the build's npkit_event.h",
+                ids.join(", ")
+            )
+        });
+    }
+}

@@ -1,0 +1,172 @@
+//! Tables of event ids: those of the known producers, and those in a user's header.
+
+use std::sync::{Arc, LazyLock};
+
+use regex::Regex;
+
+const SYNC_CPU: &str = "TIME_SYNC_CPU";
+const SYNC_GPU: &str = "TIME_SYNC_GPU";
+/// MSCCL++ adds an operation's number to these.
+const EXECUTOR_BASE: &str = "EXECUTOR_OP_BASE";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    Entry,
+    Exit,
+    SyncCpu,
+    SyncGpu,
+}
+
+/// What an id means in one table.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Definition {
+    pub id: u8,
+    pub name: Arc<str>,
+    pub role: Role,
+    /// The id of the exit, which an entry and its exit have in common.
+    pub pair: u8,
+}
+
+impl Definition {
+    /// Whether a proxy thread records it, and no GPU.
+    pub fn is_cpu(&self) -> bool {
+        ["NET_", "CONN_", "IB_", "DMA_"].iter().any(|start| self.name.starts_with(start))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Catalog {
+    pub producer: &'static str,
+    pub version: &'static str,
+    definitions: Vec<Definition>,
+}
+
+/// An event's name, the id of its entry or sync, and the id of its exit.
+type Event<'a> = (&'a str, Option<u8>, Option<u8>);
+
+impl Catalog {
+    fn new(producer: &'static str, version: &'static str, events: &[Event]) -> Self {
+        let exit_of = |name: &str| events.iter().find(|event| event.0 == name)?.2;
+        let mut definitions = Vec::new();
+        for &(name, first, exit) in events {
+            let role = match name {
+                SYNC_CPU => Role::SyncCpu,
+                SYNC_GPU => Role::SyncGpu,
+                _ => Role::Entry,
+            };
+            // Early MSCCL++ ends both X_DATA and X_FLAG with X's exit.
+            let pair = exit.or_else(|| exit_of(name.rsplit_once('_')?.0));
+            let name: Arc<str> = name.into();
+            for (id, role) in [(first, role), (exit, Role::Exit)] {
+                let define =
+                    |id| Definition { id, name: name.clone(), role, pair: pair.unwrap_or(id) };
+                definitions.extend(id.map(define));
+            }
+        }
+        Self { producer, version, definitions }
+    }
+
+    /// Usually one. A few tables give an id to both an entry and another event's exit.
+    pub fn of(&self, id: u8) -> impl Iterator<Item = &Definition> {
+        self.definitions.iter().filter(move |definition| definition.id == id)
+    }
+
+    pub fn cpu_sync(&self) -> Option<u8> {
+        self.definitions.iter().find(|d| d.role == Role::SyncCpu).map(|d| d.id)
+    }
+
+    /// The ids that can be the other half of this one.
+    pub fn partners(&self, half: &Definition) -> impl Iterator<Item = u8> {
+        let (pair, role) = (half.pair, half.role);
+        self.definitions.iter().filter(move |d| d.pair == pair && d.role != role).map(|d| d.id)
+    }
+}
+
+pub(super) static KNOWN: LazyLock<Vec<Catalog>> = LazyLock::new(|| {
+    let tables = include_str!("events.tsv").split("\n@\t").skip(1);
+    let parse = |table: &'static str| {
+        let mut lines = table.lines();
+        let (producer, version) = lines.next()?.split_once('\t')?;
+        let event = |line: &'static str| {
+            let mut cells = line.split('\t');
+            let name = cells.next()?;
+            let mut id = || cells.next()?.parse().ok();
+            Some((name, id(), id()))
+        };
+        Some(Catalog::new(producer, version, &lines.filter_map(event).collect::<Vec<_>>()))
+    };
+    tables.filter_map(parse).collect()
+});
+
+/// The tables of event ids to choose from, where a dump alone leaves doubt.
+#[derive(Clone, Debug)]
+pub struct NpkitEvents(pub(super) Arc<[Catalog]>);
+
+impl NpkitEvents {
+    /// The tables of a producer, such as `rccl`, or of a release, such as `mscclpp@v0.7`.
+    pub fn of_producer(name: &str) -> Option<Self> {
+        let (producer, version) = name.split_once('@').unwrap_or((name, ""));
+        let named = |table: &&Catalog| {
+            table.producer.eq_ignore_ascii_case(producer)
+                && table
+                    .version
+                    .trim_start_matches('v')
+                    .starts_with(version.trim_start_matches('v'))
+        };
+        let tables: Vec<_> = KNOWN.iter().filter(named).cloned().collect();
+        (!tables.is_empty()).then(|| Self(tables.into()))
+    }
+
+    /// The known producers' names.
+    pub fn producers() -> Vec<&'static str> {
+        let mut names: Vec<_> = KNOWN.iter().map(|table| table.producer).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    /// The table in the text of an `npkit_event.h`; `None` if it defines no event.
+    pub fn of_header(text: &str) -> Option<Self> {
+        static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+            [
+                r"(?s)/\*.*?\*/|//[^\n]*",
+                r"#\s*define\s+NPKIT_EVENT_(\w+)[ \t(]+(0[xX][[:xdigit:]]+|\d+)",
+            ]
+            .map(|pattern| Regex::new(pattern).expect("a constant pattern"))
+        });
+        let code = PATTERNS[0].replace_all(text, " ");
+        let mut events: Vec<Event> = Vec::new();
+        for (_, [name, number]) in PATTERNS[1].captures_iter(&code).map(|found| found.extract()) {
+            let hex = number.strip_prefix("0x").or(number.strip_prefix("0X"));
+            let id = u8::from_str_radix(hex.unwrap_or(number), if hex.is_some() { 16 } else { 10 });
+            let (name, is_exit) = match (name.strip_suffix("_ENTRY"), name.strip_suffix("_EXIT")) {
+                (None, None) if ![SYNC_CPU, SYNC_GPU].contains(&name) => continue,
+                (entry, exit) => (entry.or(exit).unwrap_or(name), exit.is_some()),
+            };
+            let index = events.iter().position(|event| event.0 == name).unwrap_or(events.len());
+            events.resize(events.len().max(index + 1), (name, None, None));
+            *(if is_exit { &mut events[index].2 } else { &mut events[index].1 }) = id.ok();
+        }
+        let base =
+            events.iter().position(|event| event.0 == EXECUTOR_BASE).map(|at| events.remove(at));
+        let own = Catalog::new("the given header", "", &events);
+        let mut tables = Vec::new();
+        if let Some((_, Some(entry), Some(exit))) = base {
+            // The operations are listed elsewhere in MSCCL++, but the bases tell the release.
+            let fits = |table: &&Catalog| {
+                table.of(entry).any(|d| d.pair == exit && d.name.starts_with("EXECUTOR_"))
+            };
+            for release in KNOWN.iter().filter(fits) {
+                let mut table = own.clone();
+                let operations =
+                    release.definitions.iter().filter(|d| own.of(d.id).next().is_none());
+                table.definitions.extend(operations.cloned());
+                tables.push(table);
+            }
+        }
+        if tables.is_empty() {
+            tables.push(own);
+        }
+        (!events.is_empty()).then(|| Self(tables.into()))
+    }
+}

@@ -1,0 +1,207 @@
+//! Tells what a dump's ids mean, although it does not name its producer.
+//!
+//! Every table that the evidence allows is kept, and an id is named where they all agree.
+
+use std::sync::Arc;
+
+use super::EventFile;
+use super::catalog::{Catalog, Definition, KNOWN, NpkitEvents, Role};
+use super::clocks::Clocks;
+use super::member::Side;
+use super::record::{self, Ids, RECORD_BYTES, Record, each, is_date};
+
+/// What the files show.
+pub(super) struct Survey {
+    gpu: Ids,
+    cpu: Ids,
+    cpu_sync: Option<u8>,
+    calibrated: bool,
+    amd: Option<bool>,
+    by_channel: bool,
+    /// Every record was seen, so a half without a partner means something.
+    whole: bool,
+}
+
+impl Survey {
+    pub fn new(clocks: &Clocks, whole: bool) -> Self {
+        Self {
+            gpu: [false; 256],
+            cpu: [false; 256],
+            cpu_sync: None,
+            calibrated: clocks.all().any(|rank| rank.calibration().is_some()),
+            amd: clocks.all().find_map(|rank| rank.is_amd()),
+            by_channel: false,
+            whole,
+        }
+    }
+
+    pub fn add(&mut self, file: &EventFile, bytes: &[u8], clocks: &Clocks) {
+        let records = bytes.as_chunks::<RECORD_BYTES>().0;
+        let clocks = clocks.of(file.rank);
+        // Calibration would make any stamp a date, but such a dump has no syncs to look for.
+        let syncs = clocks.calibration().is_none();
+        let dated = |record: Record| syncs && clocks.cpu_ns(record.stamp()).is_some_and(is_date);
+        self.by_channel |= file.by_channel;
+        for record in records.iter().map(Record::new) {
+            let id = record.id();
+            if file.side == Side::Cpu {
+                self.cpu[usize::from(id)] = true;
+            } else if !dated(record) {
+                self.gpu[usize::from(id)] = true;
+            } else if record.size() == 0 && id > 1 {
+                // Other dated records are a proxy's, left over in the file's tail.
+                self.cpu_sync.get_or_insert(id);
+            }
+        }
+    }
+
+    fn has(&self, id: u8) -> bool {
+        self.gpu[usize::from(id)] || self.cpu[usize::from(id)]
+    }
+}
+
+/// What one id means in this dump.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Meaning {
+    pub name: Option<Arc<str>>,
+    pub role: Option<Role>,
+    pub pair: u8,
+}
+
+impl From<&Definition> for Meaning {
+    fn from(d: &Definition) -> Self {
+        Self { name: Some(d.name.clone()), role: Some(d.role), pair: d.pair }
+    }
+}
+
+pub(super) struct Names {
+    /// By id. An id that a table uses twice stands here as the entry, and past 255 as the exit.
+    pub meanings: Vec<Meaning>,
+    /// Those ids, in the order of their second meanings.
+    collisions: Vec<u8>,
+    /// The tables that fit, for a message.
+    pub candidates: String,
+}
+
+impl Names {
+    pub fn identify(survey: &Survey, given: Option<&NpkitEvents>) -> Self {
+        let tables = fitting(survey, given.map_or(&KNOWN, |given| &given.0));
+        let mut names = Self {
+            meanings: vec![Meaning::default(); 256],
+            collisions: Vec::new(),
+            candidates: describe(&tables),
+        };
+        names.meanings[0].name = Some("INVALID".into());
+        for id in 1..=u8::MAX {
+            let mut all = tables.iter().map(|table| table.of(id).collect::<Vec<_>>());
+            let Some(first) = all.next() else { break };
+            let (mut same, mut alike) = (true, true);
+            for other in all {
+                same &= other == first;
+                alike &= other
+                    .iter()
+                    .map(|d| (d.role, d.pair))
+                    .eq(first.iter().map(|d| (d.role, d.pair)));
+            }
+            let (exits, others): (Vec<&Definition>, _) =
+                first.iter().partition(|d| d.role == Role::Exit);
+            names.meanings[usize::from(id)] = match (&others[..], &exits[..]) {
+                ([one], []) | ([], [one]) if same => Meaning::from(*one),
+                ([one], []) | ([], [one]) if alike => Meaning { name: None, ..Meaning::from(*one) },
+                ([entry], [exit]) if same => {
+                    names.collisions.push(id);
+                    names.meanings.push(Meaning::from(*exit));
+                    Meaning::from(*entry)
+                }
+                _ => Meaning::default(),
+            };
+        }
+        names.guess_roles(survey);
+        names
+    }
+
+    /// Without a table, the sync is still told by its date, and an exit's id follows its entry's.
+    fn guess_roles(&mut self, survey: &Survey) {
+        let mut assign = |ids: [u8; 2], roles: [Role; 2]| {
+            if ids.iter().all(|&id| self.meanings[usize::from(id)].role.is_none()) {
+                for (id, role) in ids.into_iter().zip(roles) {
+                    self.meanings[usize::from(id)] =
+                        Meaning { name: None, role: Some(role), pair: ids[1] };
+                }
+            }
+        };
+        if let Some(id) = survey.cpu_sync {
+            assign([id - 1, id], [Role::SyncGpu, Role::SyncCpu]);
+        }
+        for id in (1..u8::MAX).filter(|&id| survey.has(id) && survey.has(id + 1)) {
+            assign([id, id + 1], [Role::Entry, Role::Exit]);
+        }
+    }
+
+    /// Whether every one of these ids has a name.
+    pub fn settles(&self, ids: &Ids) -> bool {
+        each(ids).all(|id| self.meanings[usize::from(id)].name.is_some())
+    }
+
+    /// Each record's index into `meanings`. An id with two is the exit while that exit is awaited.
+    pub fn resolve(&self, records: &[record::Bytes]) -> Vec<u16> {
+        let mut codes: Vec<u16> = records.iter().map(|record| record[0].into()).collect();
+        for (&id, second) in self.collisions.iter().zip(256..) {
+            let mut awaited = false;
+            for code in &mut codes {
+                let meaning = &self.meanings[usize::from(*code)];
+                if *code == u16::from(id) && std::mem::take(&mut awaited) {
+                    *code = second;
+                } else if meaning.role == Some(Role::Entry) && meaning.pair == id {
+                    awaited = true;
+                }
+            }
+        }
+        codes
+    }
+}
+
+fn fitting<'a>(survey: &Survey, tables: &'a [Catalog]) -> Vec<&'a Catalog> {
+    let syncs_fit =
+        |table: &&Catalog| survey.cpu_sync.is_none_or(|id| table.cpu_sync() == Some(id));
+    let mut tables: Vec<&Catalog> = tables.iter().filter(syncs_fit).collect();
+    // A private build may break any of these rules, so one that leaves no table is passed over.
+    let mut prefer = |rule: &dyn Fn(&Catalog) -> bool| {
+        if tables.iter().any(|table| rule(table)) {
+            tables.retain(|table| rule(table));
+        }
+    };
+    prefer(&|table| !survey.calibrated || table.cpu_sync().is_none());
+    prefer(&|table| each(&survey.cpu).all(|id| table.of(id).any(Definition::is_cpu)));
+    prefer(&|table| {
+        each(&survey.gpu).all(|id| table.of(id).any(|d| !d.is_cpu() && d.role != Role::SyncCpu))
+    });
+    // RCCL 5.6 counts clock64 on some GPUs, but it shows itself by its calibration files.
+    prefer(&|table| {
+        table.producer == "mscclpp"
+            || survey.amd.is_none_or(|amd| amd == table.producer.starts_with("rccl"))
+    });
+    prefer(&|table| !survey.by_channel || table.version.contains("(2021-"));
+    prefer(&|table| {
+        let partnered = |d: &Definition| match d.role {
+            Role::Entry | Role::Exit => table.partners(d).any(|id| survey.has(id)),
+            Role::SyncCpu | Role::SyncGpu => true,
+        };
+        !survey.whole || each(&survey.gpu).all(|id| table.of(id).any(partnered))
+    });
+    tables
+}
+
+fn describe(tables: &[&Catalog]) -> String {
+    let one_producer = tables.windows(2).all(|two| two[0].producer == two[1].producer);
+    let name = |table: &&Catalog| match table.version.split(['@', '(']).next() {
+        Some(version) if one_producer && !version.is_empty() => {
+            format!("{}@{version}", table.producer)
+        }
+        _ => table.producer.to_owned(),
+    };
+    let mut names: Vec<String> = tables.iter().map(name).collect();
+    names.sort();
+    names.dedup();
+    names.join(", ")
+}

@@ -1,0 +1,130 @@
+//! Writes a buffer to `npkit_events` and `npkit_spans`.
+
+use nccl_analysis::clock::Line;
+use nccl_analysis::spans::Span;
+
+use super::buffer::{Buffer, Trust};
+use super::catalog::Role;
+use super::member::Side;
+use super::record::{Record, each};
+use crate::table::{EventColumns, Key, Sink, SpanRow, Table};
+
+/// Events are by far the most numerous rows, so they are written a column at a time.
+pub(super) fn events(buffer: &Buffer, sink: &mut Sink) {
+    sink.extend(buffer.records.len(), |columns: &mut EventColumns, at, rows| {
+        let (file, count) = (buffer.file, rows.len());
+        let records = || buffer.records[rows.clone()].iter().map(Record::new);
+        columns.rank.set_run(at, Some(file.rank), count);
+        columns.side.set_run(at, Some(file.side.name()), count);
+        columns.buffer.set_run(at, Some(file.buffer), count);
+        columns.position.fill(at, rows.clone().map(|row| Some(row as i64)));
+        columns.event_id.fill(at, records().map(|record| Some(record.id().into())));
+        columns.size_bytes.fill(at, records().map(|record| Some(record.size())));
+        columns.rsvd.fill(at, records().map(|record| Some(record.rsvd())));
+        columns.ticks.fill(at, records().map(|record| Some(record.stamp()).filter(|&t| t >= 0)));
+
+        let meanings = &buffer.names.meanings;
+        let (mut names, mut phases) = (vec![None; meanings.len()], vec![None; meanings.len()]);
+        let present = each(buffer.ids).map(usize::from).chain(buffer.ids[0].then_some(0));
+        for code in present.chain(256..meanings.len()) {
+            names[code] = meanings[code].name.as_deref().map(|name| columns.event.key(name));
+            phases[code] = phase(code, meanings[code].role).map(|name| columns.phase.key(name));
+        }
+        let codes = || buffer.codes[rows.clone()].iter().map(|&code| usize::from(code));
+        columns.event.fill(at, codes().map(|code| names[code]));
+        columns.phase.fill(at, codes().map(|code| phases[code]));
+
+        let trusts: [Key; 4] = Trust::NAMES.map(|name| columns.clock.key(name));
+        let mut stretch = |part: std::ops::Range<usize>, line: Option<Line>| {
+            let at = at + part.start - rows.start;
+            let times = || part.clone().map(|row| buffer.time(row, line.as_ref()));
+            columns.time_ns.fill(at, times().map(|(ns, _)| ns));
+            columns.clock.fill(at, times().map(|(_, trust)| Some(trusts[trust as usize])));
+        };
+        match &buffer.clock {
+            Some(clock) => {
+                clock.stretches(rows.clone()).for_each(|(part, line)| stretch(part, Some(line)))
+            }
+            None => stretch(rows.clone(), None),
+        }
+    });
+}
+
+fn phase(code: usize, role: Option<Role>) -> Option<&'static str> {
+    match role {
+        Some(Role::Entry) => Some("entry"),
+        Some(Role::Exit) => Some("exit"),
+        Some(Role::SyncCpu | Role::SyncGpu) => Some("sync"),
+        None => (code == 0).then_some("invalid"),
+    }
+}
+
+pub(super) fn spans(buffer: &Buffer, sink: &mut Sink) {
+    if !sink.wants(Table::NpkitSpans) {
+        return;
+    }
+    // Entries without an exit count too, so that a lost exit does not renumber later calls.
+    let mut entries = vec![0; buffer.names.meanings.len()];
+    let mut counted = 0;
+    let mut write = |span: &Span, line: Option<&Line>| {
+        let row = span.entry as usize;
+        buffer.codes[counted..row].iter().for_each(|&code| entries[usize::from(code)] += 1);
+        counted = row;
+        let seq = Some(entries[usize::from(buffer.codes[row])]);
+        sink.push(SpanRow { seq, ..measured(buffer, span, line) });
+    };
+    let mut spans = buffer.paired.spans.iter().peekable();
+    for (rows, line) in
+        buffer.clock.iter().flat_map(|clock| clock.stretches(0..buffer.records.len()))
+    {
+        while let Some(span) = spans.next_if(|span| (span.entry as usize) < rows.end) {
+            write(span, Some(&line));
+        }
+    }
+    spans.for_each(|span| write(span, None));
+}
+
+#[inline(always)]
+fn measured<'a>(buffer: &Buffer<'a>, span: &Span, line: Option<&Line>) -> SpanRow<'a> {
+    let (first, last) = (span.entry as usize, span.exit as usize);
+    let (entry, exit) = (buffer.record(first), buffer.record(last));
+    let (start_ns, trust) = buffer.time(first, line);
+    // Both ends on the entry's line: a duration never takes in the step at a sync.
+    let on_line = |record: Record| line.map(|line| line.time(record.stamp()));
+    let ends = match buffer.file.side {
+        Side::Gpu => on_line(entry).zip(on_line(exit)),
+        Side::Cpu => start_ns.zip(buffer.time(last, None).0),
+    };
+    let duration_ns = ends.map(|(start, end)| end.saturating_sub(start));
+    let event = buffer.meaning(first).name.as_deref();
+    let moved = duration_ns.filter(|&ns| ns > 0 && is_byte_count(event, exit.size()));
+    SpanRow {
+        rank: Some(buffer.file.rank),
+        side: Some(buffer.file.side.name()),
+        buffer: Some(buffer.file.buffer),
+        position: Some(span.entry.into()),
+        parent_position: span.parent.map(i64::from),
+        event_id: Some(entry.id().into()),
+        event,
+        seq: None,
+        depth: Some(span.depth as i32),
+        start_ticks: Some(entry.stamp()),
+        start_ns,
+        unanchored_ns: on_line(entry).filter(|_| start_ns.is_none()),
+        duration_ns,
+        size_bytes: Some(exit.size()),
+        rsvd: Some(exit.rsvd()),
+        entry_size_bytes: Some(entry.size()),
+        entry_rsvd: Some(entry.rsvd()),
+        bandwidth_gbs: moved.map(|ns| exit.size() as f64 / ns as f64),
+        clock: Some(Trust::NAMES[trust as usize]),
+        damaged: Some(span.damaged),
+    }
+}
+
+/// `DEP_CHECK` counts dependencies. A step of 2 GiB or more is a negative length that wrapped; only
+/// a whole collective can be that large.
+fn is_byte_count(event: Option<&str>, size: i64) -> bool {
+    let whole = |name: &str| ["_RING", "_UPDOWN", "_SPLIT"].iter().any(|end| name.ends_with(end));
+    event != Some("DEP_CHECK") && (size < 1 << 31 || event.is_some_and(whole))
+}

@@ -1,0 +1,64 @@
+"""Which rank the others wait for."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from polars_nccl._npkit.calls import CALL, RANK, read_calls
+from polars_nccl._npkit.offsets import NO_CALLS, estimate
+from polars_nccl._tables import ScanOptions, Source, Tables
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def stragglers(source: Source, **options: Unpack[ScanOptions]) -> pl.DataFrame:
+    """Which rank arrives last at collective calls, worst first, from NPKit dumps.
+
+    `last_share` is the share of the `calls` that the rank entered last. `imposed_wait_ns` is the
+    total time for which all the others waited for it alone. The ranks' clock offsets are taken off
+    first. Both are null where the dumps cannot tell, and `reason` then says why.
+
+    Examples
+    --------
+    >>> pn.stragglers("examples/late_rank")["rank"][0]
+    2
+    """
+    tables = Tables.of(source, **options)
+    tables.require_dumps()
+    calls = read_calls(tables)
+    arrivals = calls.times.join(estimate(calls), RANK).select(
+        *CALL, *RANK, arrival=pl.col("entry") - pl.col("offset_ns")
+    )
+    found = calls.ranks.join(_waits(arrivals), RANK, "left", maintain_order="left")
+    reason = (
+        pl.when(pl.len().over(" job") == 1)
+        .then(pl.lit("the job has only this rank"))
+        .when(pl.col("calls").is_null())
+        .then(pl.lit(NO_CALLS))
+        .when(pl.col("last_share").is_null())
+        .then(pl.lit("the clocks cannot be aligned; see clock_offsets"))
+    )
+    return found.select(
+        *("file", "file_id", *tables.labels, "rank", "last_share", "imposed_wait_ns"),
+        pl.col("calls").fill_null(0),
+        reason=reason,
+    ).sort("imposed_wait_ns", "last_share", descending=True, nulls_last=True, maintain_order=True)
+
+
+def _waits(arrivals: pl.DataFrame) -> pl.DataFrame:
+    arrival = pl.col("arrival")
+    lead = arrival - arrival.top_k(2).min().over(CALL)
+    comparable = (arrival.null_count().over(CALL) == 0) & (pl.len().over(CALL) > 1)
+    lead = pl.when(comparable).then(lead.clip(lower_bound=0))
+    return (
+        arrivals.with_columns(lead=lead)
+        .group_by(RANK)
+        .agg(
+            last_share=(pl.col("lead") > 0).mean(),
+            imposed_wait_ns=pl.when(pl.col("lead").count() > 0).then(pl.col("lead").sum()),
+            calls=pl.len().cast(pl.Int64),
+        )
+    )

@@ -42,6 +42,7 @@ impl Sync {
     }
 }
 
+#[inline(always)]
 fn gap(from: i64, to: i64) -> f64 {
     to.saturating_sub(from) as f64
 }
@@ -60,7 +61,7 @@ impl Line {
     }
 
     /// The host's time. Only the distance from the anchor is a float, so no nanosecond is lost.
-    #[inline]
+    #[inline(always)]
     pub fn time(&self, ticks: i64) -> i64 {
         let ns = gap(self.anchor.ticks, ticks) * self.ns_per_tick;
         self.anchor.ns.saturating_add((ns + 0.5_f64.copysign(ns)) as i64)

@@ -77,92 +77,128 @@ const MOST_OPEN: usize = 256;
 #[derive(Clone, Copy)]
 struct Open {
     key: u32,
+    row: u32,
     at: i64,
-    span: usize,
-    faults_before: usize,
+    /// Its place among the spans, if those are kept.
+    span: u32,
+    faults_before: u32,
 }
 
 impl Paired {
-    fn open(&mut self, row: usize, parent: Option<usize>) -> usize {
-        let parent = parent.map(|index| self.spans[index]);
-        self.spans.push(Span {
-            entry: row as u32,
-            exit: OPEN,
-            parent: parent.map(|span| span.entry),
-            depth: parent.map_or(0, |span| span.depth + 1),
-            damaged: false,
-        });
-        self.spans.len() - 1
+    #[inline(always)]
+    fn open(&mut self, row: usize, parent: Option<&Open>) -> u32 {
+        let depth = parent.map_or(0, |open| self.spans[open.span as usize].depth + 1);
+        let parent = parent.map(|open| open.row);
+        self.spans.push(Span { entry: row as u32, exit: OPEN, parent, depth, damaged: false });
+        self.spans.len() as u32 - 1
     }
 
     /// Whether the exit found its entry, and is not before it.
-    fn close(&mut self, open: Option<Open>, row: usize, at: i64, faults: usize) -> bool {
+    #[inline(always)]
+    fn close(&mut self, open: Option<Open>, row: usize, at: i64, faults: u32) -> bool {
         let Some(open) = open.filter(|open| open.at <= at) else {
             self.unpaired.add(row);
+            self.abandon(open);
             return false;
         };
-        self.spans[open.span].exit = row as u32;
-        self.spans[open.span].damaged = faults != open.faults_before;
+        if let Some(span) = self.spans.get_mut(open.span as usize) {
+            (span.exit, span.damaged) = (row as u32, faults != open.faults_before);
+        }
         true
     }
 
-    fn finish(mut self) -> Self {
-        self.spans.retain(|span| {
-            if span.exit == OPEN {
-                self.unpaired.add(span.entry as usize);
-            }
-            span.exit != OPEN
-        });
+    fn abandon(&mut self, entries: impl IntoIterator<Item = Open>) {
+        entries.into_iter().for_each(|open| self.unpaired.add(open.row as usize));
+    }
+
+    fn finish(mut self, still_open: impl IntoIterator<Item = Open>) -> Self {
+        self.abandon(still_open);
+        if self.unpaired.count > 0 {
+            self.spans.retain(|span| span.exit != OPEN);
+        }
         self
     }
 }
 
 /// Pairs spans that nest, as a GPU block's do.
-pub fn nested(marks: impl ExactSizeIterator<Item = Mark>) -> Paired {
-    let mut paired = Paired { spans: Vec::with_capacity(marks.len() / 2), ..Paired::default() };
-    // What the last launch left open has most likely lost its exit, and is no one's parent.
-    let (mut stack, mut left_over) = (Vec::<Open>::new(), Vec::<Open>::new());
-    let (mut faults, mut latest) = (0, i64::MIN);
-    for (row, mark) in marks.enumerate() {
-        let faults_before = faults;
-        let stepped_back = match mark {
-            Mark::Entry { at, .. } | Mark::Exit { at, .. } => {
-                std::mem::replace(&mut latest, at) > at
-            }
-            _ => false,
-        };
-        let twice = matches!(mark, Mark::Entry { key, .. } if stack.iter().any(|o| o.key == key));
-        if stepped_back || twice {
-            paired.raced.add(row);
-            faults += 1;
-        }
+pub struct Nested {
+    paired: Paired,
+    keep_spans: bool,
+    stack: Vec<Open>,
+    /// What the last launch left open has most likely lost its exit, and is no one's parent.
+    left_over: Vec<Open>,
+    faults: u32,
+    latest: i64,
+}
+
+impl Nested {
+    /// Without `keep_spans`, it only counts the damage.
+    pub fn new(keep_spans: bool) -> Self {
+        let (paired, stack, left_over) = Default::default();
+        Self { paired, keep_spans, stack, left_over, faults: 0, latest: i64::MIN }
+    }
+
+    /// Takes the next record.
+    #[inline(always)]
+    pub fn push(&mut self, row: usize, mark: Mark) {
         match mark {
             Mark::Entry { key, at } => {
-                let parent = stack.iter().rfind(|open| open.key != key).map(|open| open.span);
-                if stack.len() == MOST_OPEN {
-                    stack.remove(0);
+                let faults_before = self.faults;
+                if self.steps_back(at) || self.stack.iter().any(|open| open.key == key) {
+                    self.race(row);
                 }
-                stack.push(Open { key, at, span: paired.open(row, parent), faults_before });
+                if self.stack.len() == MOST_OPEN {
+                    self.paired.abandon([self.stack.remove(0)]);
+                }
+                let parent = || self.stack.iter().rfind(|open| open.key != key);
+                let span = if self.keep_spans { self.paired.open(row, parent()) } else { OPEN };
+                self.stack.push(Open { key, row: row as u32, at, span, faults_before });
             }
             Mark::Exit { key, at } => {
-                let innermost = stack.last().is_some_and(|open| open.key == key);
-                let open = if innermost { stack.pop() } else { take(&mut stack, key) };
-                faults += usize::from(!innermost);
-                if !paired.close(open.or_else(|| take(&mut left_over, key)), row, at, faults) {
-                    faults += 1;
+                if self.steps_back(at) {
+                    self.race(row);
+                }
+                let open = self.stack.pop_if(|open| open.key == key).or_else(|| self.dig(key));
+                if !self.paired.close(open, row, at, self.faults) {
+                    self.faults += 1;
                 }
             }
-            Mark::Boundary => {
-                latest = i64::MIN;
-                if !stack.is_empty() {
-                    left_over = std::mem::take(&mut stack);
-                }
-            }
-            Mark::Gap => faults += 1,
+            Mark::Boundary => self.start_launch(),
+            Mark::Gap => self.faults += 1,
             Mark::Other => {}
         }
     }
-    paired.finish()
+
+    /// Ends the records.
+    pub fn finish(self) -> Paired {
+        self.paired.finish(self.stack.into_iter().chain(self.left_over))
+    }
+
+    #[inline(always)]
+    fn steps_back(&mut self, at: i64) -> bool {
+        std::mem::replace(&mut self.latest, at) > at
+    }
+
+    #[cold]
+    fn race(&mut self, row: usize) {
+        self.paired.raced.add(row);
+        self.faults += 1;
+    }
+
+    /// Finds an entry that is not the innermost, which is damage in itself.
+    #[cold]
+    fn dig(&mut self, key: u32) -> Option<Open> {
+        self.faults += 1;
+        take(&mut self.stack, key).or_else(|| take(&mut self.left_over, key))
+    }
+
+    fn start_launch(&mut self) {
+        self.latest = i64::MIN;
+        if !self.stack.is_empty() {
+            self.paired
+                .abandon(std::mem::replace(&mut self.left_over, std::mem::take(&mut self.stack)));
+        }
+    }
 }
 
 fn take(stack: &mut Vec<Open>, key: u32) -> Option<Open> {
@@ -180,10 +216,11 @@ pub fn overlapping(marks: impl Iterator<Item = Mark>, queues: impl Fn(u32) -> bo
             Mark::Entry { key, at } => {
                 let queue = waiting.entry(key).or_default();
                 if !queues(key) {
-                    queue.clear();
+                    paired.abandon(queue.drain(..));
                 }
                 queue.push_back(Open {
                     key,
+                    row: row as u32,
                     at,
                     span: paired.open(row, None),
                     faults_before: faults,
@@ -196,7 +233,7 @@ pub fn overlapping(marks: impl Iterator<Item = Mark>, queues: impl Fn(u32) -> bo
             Mark::Boundary | Mark::Other => {}
         }
     }
-    paired.finish()
+    paired.finish(waiting.into_values().flatten())
 }
 
 #[cfg(test)]
@@ -239,7 +276,13 @@ mod tests {
             ("A <a A a", "2-3@0 unpaired 2 raced 1"),
             ("A | a", "0-2@0! unpaired 0 raced 0"),
         ] {
-            assert_eq!(show(&nested(marks(text))), expected, "{text}");
+            let pair = |keep_spans| {
+                let mut nested = Nested::new(keep_spans);
+                marks(text).enumerate().for_each(|(row, mark)| nested.push(row, mark));
+                show(&nested.finish())
+            };
+            assert_eq!(pair(true), expected, "{text}");
+            assert!(expected.ends_with(&pair(false)), "{text}");
         }
     }
 

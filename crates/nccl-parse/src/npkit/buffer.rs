@@ -1,7 +1,7 @@
 //! One file of records: what each means, when it happened, and what is wrong with it.
 
 use nccl_analysis::clock::{Clock, Line, Sync};
-use nccl_analysis::spans::{self, Mark, Paired, Tally};
+use nccl_analysis::spans::{self, Mark, Nested, Paired, Tally};
 
 use super::EventFile;
 use super::catalog::Role;
@@ -24,6 +24,14 @@ impl Trust {
     pub const NAMES: [&str; 4] = ["sync", "backfill", "cpu", "none"];
 }
 
+/// The records that are no half of a span.
+#[derive(Default)]
+struct Asides {
+    syncs: Vec<Sync>,
+    blank: Tally,
+    lonely: Tally,
+}
+
 pub(super) struct Buffer<'a> {
     pub file: &'a EventFile<'a>,
     pub records: &'a [Bytes],
@@ -36,6 +44,8 @@ pub(super) struct Buffer<'a> {
     pub anchored: bool,
     pub paired: Paired,
     clocks: RankClocks,
+    /// The id of the host's sync, or 0.
+    cpu_sync: u8,
     blank: Tally,
     spare_bytes: usize,
 }
@@ -47,7 +57,9 @@ impl<'a> Buffer<'a> {
         ids: &'a Ids,
         names: &'a Names,
         clocks: RankClocks,
+        keep_spans: bool,
     ) -> Self {
+        let is_sync = |id: &u8| names.meanings[usize::from(*id)].role == Some(Role::SyncCpu);
         let (records, spare) = bytes.as_chunks::<RECORD_BYTES>();
         let mut buffer = Self {
             file,
@@ -59,10 +71,11 @@ impl<'a> Buffer<'a> {
             anchored: false,
             paired: Paired::default(),
             clocks,
+            cpu_sync: each(ids).find(is_sync).unwrap_or(0),
             blank: Tally::default(),
             spare_bytes: spare.len(),
         };
-        let syncs = buffer.pair();
+        let syncs = buffer.pair(keep_spans);
         if file.side == Side::Gpu {
             buffer.align(&syncs);
         }
@@ -80,7 +93,7 @@ impl<'a> Buffer<'a> {
     }
 
     /// The record's stamp, unless it is blank or, on a GPU, counts no ticks.
-    #[inline]
+    #[inline(always)]
     fn reading(&self, record: Record) -> Option<i64> {
         let stamp = record.stamp();
         let foreign = self.file.side == Side::Gpu && is_date(stamp);
@@ -88,46 +101,90 @@ impl<'a> Buffer<'a> {
     }
 
     /// Pairs the records, and returns the syncs that it met.
-    fn pair(&mut self) -> Vec<Sync> {
+    fn pair(&mut self, keep_spans: bool) -> Vec<Sync> {
         // Each half is a build flag of its own. One whose partner was never built is no damage.
         let mut halves = [[false; 2]; 256];
         let present = each(self.ids).map(usize::from).chain(256..self.names.meanings.len());
         for Meaning { role, pair, .. } in present.map(|code| &self.names.meanings[code]) {
             halves[usize::from(*pair)][usize::from(*role == Some(Role::Exit))] = true;
         }
-        let (mut blank, mut lonely, mut syncs) = (Tally::default(), Tally::default(), Vec::new());
-        let gpu = self.file.side == Side::Gpu;
-        let marks = (0..self.records.len()).map(|row| {
-            let (record, meaning) = (self.record(row), self.meaning(row));
-            let key = u32::from(meaning.pair) | if gpu { 0 } else { (record.rsvd() as u32) << 8 };
-            let whole = halves[usize::from(meaning.pair)] == [true; 2];
-            match (meaning.role, self.reading(record)) {
-                (Some(Role::Entry), Some(at)) if whole => Mark::Entry { key, at },
-                (Some(Role::Exit), Some(at)) if whole => Mark::Exit { key, at },
-                (Some(Role::SyncCpu), _) => {
-                    syncs.extend(self.sync_at(row));
-                    Mark::Boundary
-                }
-                (Some(Role::SyncGpu), Some(_)) => Mark::Other,
-                (_, Some(_)) => {
-                    lonely.add(row);
-                    Mark::Other
-                }
-                (_, None) => {
-                    blank.add(row);
-                    Mark::Gap
-                }
-            }
+        let parts = self.names.meanings.iter().map(|&Meaning { role, pair, .. }| {
+            let lonely = matches!(role, Some(Role::Entry | Role::Exit))
+                && halves[usize::from(pair)] != [true; 2];
+            (role.filter(|_| !lonely), pair)
         });
-        // MSCCL++ has no slots, and ends its requests in order.
-        let mut paired =
-            if gpu { spans::nested(marks) } else { spans::overlapping(marks, |key| key < 256) };
+        let parts: Vec<(Option<Role>, u8)> = parts.collect();
+        let mut asides = Asides::default();
+        let rows = self.records.iter().map(Record::new).zip(&self.codes).enumerate();
+        let mut paired = if self.file.side == Side::Gpu {
+            let mut nested = Nested::new(keep_spans);
+            for (row, (record, &code)) in rows {
+                let (role, pair) = parts[usize::from(code)];
+                nested.push(row, self.mark(row, record, role, pair.into(), &mut asides));
+            }
+            nested.finish()
+        } else {
+            let marks = rows.map(|(row, (record, &code))| {
+                let (role, pair) = parts[usize::from(code)];
+                self.mark(
+                    row,
+                    record,
+                    role,
+                    u32::from(pair) | (record.rsvd() as u32) << 8,
+                    &mut asides,
+                )
+            });
+            // MSCCL++ has no slots, and ends its requests in order.
+            spans::overlapping(marks, |key| key < 256)
+        };
+        let Asides { syncs, blank, lonely } = asides;
         if lonely.count > 0 {
             paired.unpaired.add(lonely.first);
             paired.unpaired.count += lonely.count - 1;
         }
         (self.paired, self.blank) = (paired, blank);
         syncs
+    }
+
+    #[inline(always)]
+    fn mark(
+        &self,
+        row: usize,
+        record: Record,
+        role: Option<Role>,
+        key: u32,
+        asides: &mut Asides,
+    ) -> Mark {
+        match (role, self.reading(record)) {
+            (Some(Role::Entry), Some(at)) => Mark::Entry { key, at },
+            (Some(Role::Exit), Some(at)) => Mark::Exit { key, at },
+            (_, reading) => self.mark_aside(row, role, reading.is_some(), asides),
+        }
+    }
+
+    #[cold]
+    fn mark_aside(
+        &self,
+        row: usize,
+        role: Option<Role>,
+        readable: bool,
+        asides: &mut Asides,
+    ) -> Mark {
+        match (role, readable) {
+            (Some(Role::SyncCpu), _) => {
+                asides.syncs.extend(self.sync_at(row));
+                Mark::Boundary
+            }
+            (Some(Role::SyncGpu), true) => Mark::Other,
+            (_, true) => {
+                asides.lonely.add(row);
+                Mark::Other
+            }
+            (_, false) => {
+                asides.blank.add(row);
+                Mark::Gap
+            }
+        }
     }
 
     fn sync_at(&self, row: usize) -> Option<Sync> {
@@ -153,21 +210,26 @@ impl<'a> Buffer<'a> {
         (self.anchored, self.clock) = (fitted.is_some(), fitted.or_else(unanchored));
     }
 
-    /// A record's Unix time. `line` is the one that holds at its row.
+    /// What a row's time rests on. The rows of one stretch of the clock share it, but for those
+    /// before the first sync.
+    pub fn basis(&self, row: usize, line: Option<Line>) -> Option<(Line, Trust)> {
+        let first = self.clock.as_ref().filter(|_| self.anchored)?.first_row();
+        Some((line?, if row < first { Trust::Backfill } else { Trust::Sync }))
+    }
+
+    /// A record's Unix time.
     #[inline(always)]
-    pub fn time(&self, row: usize, line: Option<&Line>) -> (Option<i64>, Trust) {
-        let record = self.record(row);
-        if self.file.side == Side::Cpu || self.meaning(row).role == Some(Role::SyncCpu) {
-            let ns = self.clocks.cpu_ns(record.stamp()).filter(|_| record.id() != 0);
-            return (ns, if ns.is_some() { Trust::Cpu } else { Trust::None });
+    pub fn time(&self, record: Record, basis: Option<(Line, Trust)>) -> Option<(i64, Trust)> {
+        if self.file.side == Side::Cpu || record.id() == self.cpu_sync {
+            return self.host_time(record);
         }
-        match (self.reading(record), line, &self.clock) {
-            (Some(ticks), Some(line), Some(clock)) if self.anchored => {
-                let trust = if row < clock.first_row() { Trust::Backfill } else { Trust::Sync };
-                (Some(line.time(ticks)), trust)
-            }
-            _ => (None, Trust::None),
-        }
+        let (line, trust) = basis?;
+        Some((line.time(self.reading(record)?), trust))
+    }
+
+    #[inline(never)]
+    fn host_time(&self, record: Record) -> Option<(i64, Trust)> {
+        Some((self.clocks.cpu_ns(record.stamp()).filter(|_| record.id() != 0)?, Trust::Cpu))
     }
 
     fn is_full(&self) -> bool {

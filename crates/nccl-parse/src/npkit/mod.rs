@@ -19,8 +19,8 @@ use names::{Names, Survey};
 use record::RECORD_BYTES;
 
 use crate::format::{Kind, Output};
-use crate::parallel;
 use crate::problem::Code;
+use crate::{Table, parallel};
 
 /// Enough of each file to show its producer, in nearly every dump.
 const SAMPLE_BYTES: u64 = 1 << 12;
@@ -100,7 +100,8 @@ pub(crate) fn read(dump: &Dump, given: Option<&NpkitEvents>, output: &mut Output
             true => &sampled,
             false => surveyed.get_or_init(|| identify(u64::MAX)),
         };
-        let buffer = Buffer::new(file, &bytes, &ids, names, clocks.of(file.rank));
+        let keep_spans = output.sink.wants(Table::NpkitSpans);
+        let buffer = Buffer::new(file, &bytes, &ids, names, clocks.of(file.rank), keep_spans);
         buffer.report(&mut output.problems);
         write::events(&buffer, output.sink);
         write::spans(&buffer, output.sink);

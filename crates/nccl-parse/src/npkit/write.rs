@@ -1,5 +1,7 @@
 //! Writes a buffer to `npkit_events` and `npkit_spans`.
 
+use std::ops::Range;
+
 use nccl_analysis::clock::Line;
 use nccl_analysis::spans::Span;
 
@@ -35,19 +37,22 @@ pub(super) fn events(buffer: &Buffer, sink: &mut Sink) {
         columns.phase.fill(at, codes().map(|code| phases[code]));
 
         let trusts: [Key; 4] = Trust::NAMES.map(|name| columns.clock.key(name));
-        let mut stretch = |part: std::ops::Range<usize>, line: Option<Line>| {
-            let at = at + part.start - rows.start;
-            let times = || part.clone().map(|row| buffer.time(row, line.as_ref()));
-            columns.time_ns.fill(at, times().map(|(ns, _)| ns));
-            columns.clock.fill(at, times().map(|(_, trust)| Some(trusts[trust as usize])));
-        };
-        match &buffer.clock {
-            Some(clock) => {
-                clock.stretches(rows.clone()).for_each(|(part, line)| stretch(part, Some(line)))
-            }
-            None => stretch(rows.clone(), None),
+        for (part, line) in stretches(buffer, rows.clone()) {
+            let (at, basis) = (at + part.start - rows.start, buffer.basis(part.start, line));
+            let records = || buffer.records[part.clone()].iter().map(Record::new);
+            columns.time_ns.fill(at, records().map(|record| Some(buffer.time(record, basis)?.0)));
+            let trust = |record| buffer.time(record, basis).map_or(Trust::None, |(_, trust)| trust);
+            columns.clock.fill(at, records().map(|record| Some(trusts[trust(record) as usize])));
         }
     });
+}
+
+/// Splits rows into parts that each have one line and one basis.
+fn stretches(buffer: &Buffer, rows: Range<usize>) -> Vec<(Range<usize>, Option<Line>)> {
+    let Some(clock) = &buffer.clock else { return vec![(rows, None)] };
+    let first = clock.first_row().clamp(rows.start, rows.end);
+    let halves = [rows.start..first, first..rows.end].into_iter();
+    halves.flat_map(|half| clock.stretches(half)).map(|(part, line)| (part, Some(line))).collect()
 }
 
 fn phase(code: usize, role: Option<Role>) -> Option<&'static str> {
@@ -66,34 +71,34 @@ pub(super) fn spans(buffer: &Buffer, sink: &mut Sink) {
     // Entries without an exit count too, so that a lost exit does not renumber later calls.
     let mut entries = vec![0; buffer.names.meanings.len()];
     let mut counted = 0;
-    let mut write = |span: &Span, line: Option<&Line>| {
-        let row = span.entry as usize;
-        buffer.codes[counted..row].iter().for_each(|&code| entries[usize::from(code)] += 1);
-        counted = row;
-        let seq = Some(entries[usize::from(buffer.codes[row])]);
-        sink.push(SpanRow { seq, ..measured(buffer, span, line) });
-    };
     let mut spans = buffer.paired.spans.iter().peekable();
-    for (rows, line) in
-        buffer.clock.iter().flat_map(|clock| clock.stretches(0..buffer.records.len()))
-    {
+    for (rows, line) in stretches(buffer, 0..buffer.records.len()) {
+        let basis = buffer.basis(rows.start, line);
         while let Some(span) = spans.next_if(|span| (span.entry as usize) < rows.end) {
-            write(span, Some(&line));
+            let row = span.entry as usize;
+            buffer.codes[counted..row].iter().for_each(|&code| entries[usize::from(code)] += 1);
+            counted = row;
+            let seq = Some(entries[usize::from(buffer.codes[row])]);
+            sink.push(SpanRow { seq, ..measured(buffer, span, line, basis) });
         }
     }
-    spans.for_each(|span| write(span, None));
 }
 
 #[inline(always)]
-fn measured<'a>(buffer: &Buffer<'a>, span: &Span, line: Option<&Line>) -> SpanRow<'a> {
-    let (first, last) = (span.entry as usize, span.exit as usize);
-    let (entry, exit) = (buffer.record(first), buffer.record(last));
-    let (start_ns, trust) = buffer.time(first, line);
+fn measured<'a>(
+    buffer: &Buffer<'a>,
+    span: &Span,
+    line: Option<Line>,
+    basis: Option<(Line, Trust)>,
+) -> SpanRow<'a> {
+    let first = span.entry as usize;
+    let (entry, exit) = (buffer.record(first), buffer.record(span.exit as usize));
+    let (start_ns, trust) = buffer.time(entry, basis).unzip();
     // Both ends on the entry's line: a duration never takes in the step at a sync.
     let on_line = |record: Record| line.map(|line| line.time(record.stamp()));
     let ends = match buffer.file.side {
         Side::Gpu => on_line(entry).zip(on_line(exit)),
-        Side::Cpu => start_ns.zip(buffer.time(last, None).0),
+        Side::Cpu => start_ns.zip(buffer.time(exit, None).map(|(ns, _)| ns)),
     };
     let duration_ns = ends.map(|(start, end)| end.saturating_sub(start));
     let event = buffer.meaning(first).name.as_deref();
@@ -117,7 +122,7 @@ fn measured<'a>(buffer: &Buffer<'a>, span: &Span, line: Option<&Line>) -> SpanRo
         entry_size_bytes: Some(entry.size()),
         entry_rsvd: Some(entry.rsvd()),
         bandwidth_gbs: moved.map(|ns| exit.size() as f64 / ns as f64),
-        clock: Some(Trust::NAMES[trust as usize]),
+        clock: Some(Trust::NAMES[trust.unwrap_or(Trust::None) as usize]),
         damaged: Some(span.damaged),
     }
 }

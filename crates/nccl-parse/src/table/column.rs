@@ -210,20 +210,31 @@ impl<T: ColumnType> Column<T> {
 
     /// Sets the rows from `row` on.
     #[inline]
-    pub fn fill(&mut self, row: usize, slots: impl ExactSizeIterator<Item = Option<T::Slot>>) {
+    pub fn fill(
+        &mut self,
+        row: usize,
+        slots: impl ExactSizeIterator<Item = Option<T::Slot>> + Clone,
+    ) {
         if self.unwanted {
             return;
         }
         self.make_room(row, slots.len());
-        self.slots.extend(slots.enumerate().map(|(index, slot)| {
-            slot.unwrap_or_else(|| {
-                match self.nulls.last_mut() {
-                    Some(gap) if gap.end == row + index => gap.end += 1,
-                    _ => self.nulls.push(row + index..row + index + 1),
-                }
-                T::Slot::default()
-            })
+        let mut any_null = false;
+        self.slots.extend(slots.clone().map(|slot| {
+            any_null |= slot.is_none();
+            slot.unwrap_or_default()
         }));
+        // A second pass for the rare nulls keeps the first one free of branches.
+        for at in slots
+            .zip(row..)
+            .take_while(|_| any_null)
+            .filter_map(|(slot, at)| slot.is_none().then_some(at))
+        {
+            match self.nulls.last_mut() {
+                Some(gap) if gap.end == at => gap.end += 1,
+                _ => self.nulls.push(at..at + 1),
+            }
+        }
     }
 
     #[inline(never)]

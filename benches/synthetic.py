@@ -78,3 +78,37 @@ def dump(folder: Path, records: int) -> Path:
         (folder / f"cpu_clock_period_num_rank_{rank}").write_text("1")
         (folder / f"cpu_clock_period_den_rank_{rank}").write_text("1000000000")
     return folder
+
+
+def machine(rng: random.Random) -> str:
+    """A topology of two CPUs, each with four switches that hold a GPU and a NIC."""
+
+    def pci(bus: int, kind: str, inside: str) -> str:
+        return (
+            f'<pci busid="0000:{bus:02x}:00.0" class="{kind}" vendor="0x10de" device="0x2330" '
+            'subsystem_vendor="0x10de" subsystem_device="0x16c1" link_speed="32.0 GT/s PCIe" '
+            f'link_width="16">\n{inside}</pci>\n'
+        )
+
+    text, host = '<system version="1">\n', rng.getrandbits(64)
+    for numa in range(2):
+        text += (
+            f'<cpu host_hash="{host:#x}" numaid="{numa}" affinity="0000,ffffffff" arch="x86_64" '
+            'vendor="GenuineIntel" familyid="6" modelid="143">\n'
+        )
+        for dev in range(4 * numa, 4 * numa + 4):
+            links = "".join(
+                f'<nvlink target="0000:0{n}:00.0" count="{4 + n % 2}" tclass="0x068000"/>\n'
+                for n in range(4)
+            )
+            gpu = f'<gpu dev="{dev}" sm="90" rank="{dev}" gdr="1">\n{links}</gpu>\n'
+            nic = (
+                f'<nic>\n<net name="mlx5_{dev}" dev="{dev}" speed="400000" port="1" latency="0" '
+                f'guid="{rng.getrandbits(64):#x}" maxconn="131072" gdr="1"/>\n</nic>\n'
+            )
+            bus = 16 * (dev + 1)
+            text += pci(
+                bus, "0x060400", pci(bus + 1, "0x030200", gpu) + pci(bus + 2, "0x020700", nic)
+            )
+        text += "</cpu>\n"
+    return text + "</system>\n"

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from polars_nccl._stragglers import stragglers
     from polars_nccl._summary import summarize
     from polars_nccl._tables import scan
+    from polars_nccl._topo.topology import Topology
 
     __version__: str
 
@@ -25,6 +26,7 @@ __all__ = [
     "IngestReport",
     "ProblemError",
     "ProblemWarning",
+    "Topology",
     "align_clock",
     "busbw",
     "clock_offsets",
@@ -50,6 +52,7 @@ _MODULES = {
     "_stragglers": ["stragglers"],
     "_summary": ["summarize"],
     "_tables": ["scan"],
+    "_topo.topology": ["Topology"],
 }
 
 if not TYPE_CHECKING:

@@ -5,11 +5,13 @@
 //! - [`clock`]: from a device's ticks to a host's nanoseconds.
 //! - [`spans`]: pairs entries with exits, and notices damage.
 //! - [`trace`]: writes spans as a Chrome trace.
+//! - [`topology`]: what a topology holds, NCCL's paths through it, and edits.
 
 pub mod clock;
 mod collective;
 pub mod spans;
 pub mod stats;
+pub mod topology;
 pub mod trace;
 
 pub use collective::Collective;

@@ -28,5 +28,5 @@ pub use error::{Error, Result};
 pub use labels::Labels;
 pub use nccl_parse;
 pub use scan::Scan;
-pub use source::{Options, Sources};
+pub use source::{Options, Sources, read_text};
 pub use work::{Progress, thread_pool};

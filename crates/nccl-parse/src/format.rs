@@ -4,7 +4,7 @@ use std::io::{self, BufRead};
 
 use crate::problem::Problems;
 use crate::table::Sink;
-use crate::{perf, text};
+use crate::{perf, text, xml};
 
 /// What a file turned out to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +20,12 @@ pub enum Kind {
     RcclTestsCsv,
     /// A folder of NPKit's files.
     NpkitDump,
+    /// A topology, as `NCCL_TOPO_DUMP_FILE` writes and `NCCL_TOPO_FILE` reads it.
+    TopologyXml,
+    /// The same for graphs.
+    GraphXml,
+    /// Text with NCCL's debug records, but without nccl-tests output.
+    NcclLog,
 }
 
 impl Kind {
@@ -31,6 +37,9 @@ impl Kind {
             Kind::RcclTestsJson => "rccl_tests_json",
             Kind::RcclTestsCsv => "rccl_tests_csv",
             Kind::NpkitDump => "npkit_dump",
+            Kind::TopologyXml => "topology_xml",
+            Kind::GraphXml => "graph_xml",
+            Kind::NcclLog => "nccl_log",
         }
     }
 }
@@ -51,4 +60,4 @@ pub(crate) struct Format {
 
 /// The first match wins. Logs come last: their content can begin anywhere in a file.
 pub(crate) const FORMATS: &[Format] =
-    &[perf::json::FORMAT, perf::rccl::JSON, perf::rccl::CSV, text::FORMAT];
+    &[perf::json::FORMAT, perf::rccl::JSON, perf::rccl::CSV, xml::FORMAT, text::FORMAT];

@@ -23,6 +23,7 @@
 //! ```
 
 mod format;
+mod logs;
 mod npkit;
 mod parallel;
 mod parser;
@@ -30,9 +31,11 @@ mod perf;
 mod problem;
 mod table;
 mod text;
+mod xml;
 
 pub use arrow;
 pub use format::Kind;
 pub use npkit::{Dump, NpkitEvents};
 pub use parser::Parser;
 pub use table::{Emit, Origin, Request, Table};
+pub use xml::topology;

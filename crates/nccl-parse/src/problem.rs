@@ -29,6 +29,8 @@ codes! {
     DeviceListMismatch "device_list_mismatch" "warning",
     AverageMismatch "average_mismatch" "warning",
     IndependentCopies "independent_copies" "warning",
+    MalformedXml "malformed_xml" "warning",
+    CutLogLine "cut_log_line" "warning",
     NpkitZeroRecords "npkit_zero_records" "warning",
     NpkitUnpaired "npkit_unpaired" "warning",
     NpkitSharedBuffer "npkit_shared_buffer" "warning",

@@ -6,6 +6,7 @@ mod batches;
 mod error;
 mod expressions;
 mod sources;
+mod topology;
 mod trace;
 
 use pyo3::prelude::*;
@@ -23,6 +24,8 @@ mod _native {
     use crate::expressions::collective_name;
     #[pymodule_export]
     use crate::sources::{Options, Scan, Sources, empty_table, table_names};
+    #[pymodule_export]
+    use crate::topology::Topology;
     #[pymodule_export]
     use crate::trace::TraceWriter;
 

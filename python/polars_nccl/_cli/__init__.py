@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             # Polars appends its query plan after an empty line.
             reason = str(error).split("\n\n")[0] if isinstance(error, PolarsError) else error
             say(f"error: {reason}")
-    for warning in heard:
-        say(f"warning: {warning.message}")
+    for message in dict.fromkeys(str(warning.message) for warning in heard):
+        say(f"warning: {message}")
     unreadable = any(warning.category is UnreadableFileWarning for warning in heard)
     return max(status, FOUND_FAULT) if unreadable else status

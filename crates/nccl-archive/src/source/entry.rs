@@ -87,7 +87,7 @@ impl Entry {
     }
 
     /// What the first `most` stored bytes hold.
-    fn content<'a>(
+    pub fn content<'a>(
         &self,
         control: &'a Control,
         most: u64,

@@ -4,10 +4,12 @@ mod dump;
 mod entry;
 mod local;
 
+use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
+use encoding_rs_io::DecodeReaderBytes;
 pub(crate) use entry::Entry;
 use nccl_parse::{NpkitEvents, Parser, Request};
 
@@ -132,6 +134,23 @@ impl Sources {
 
     pub(crate) fn complete(&self, request: Request) -> Request {
         request.labels(self.labels.clone()).npkit_events(self.npkit_events.clone())
+    }
+}
+
+/// The text of one small file, which may be compressed or UTF-16.
+pub fn read_text(source: impl AsRef<Path>) -> Result<String> {
+    const MOST_BYTES: u64 = 1 << 24;
+    let (source, control) = (source.as_ref(), Control::default());
+    let listing = thread_pool()?.install(|| local::list(&[source]))?;
+    let invalid = |why| Error::Invalid(format!("{} {why}", source.display()));
+    let [entry] = &listing.entries[..] else { return Err(invalid("is not one file")) };
+    let mut bytes = Vec::new();
+    let content =
+        entry.content(&control, u64::MAX).map(|(_, content)| DecodeReaderBytes::new(content));
+    let read = content.and_then(|content| content.take(MOST_BYTES).read_to_end(&mut bytes));
+    match read.map_err(Error::io("read", source.display()))? as u64 {
+        MOST_BYTES => Err(invalid("is too large")),
+        _ => Ok(String::from_utf8_lossy(&bytes).into_owned()),
     }
 }
 

@@ -7,6 +7,7 @@
 
 use std::collections::VecDeque;
 
+use super::devices::Device;
 use super::launch::{End, Launch, SavedAs};
 use super::table_text::TableText;
 use crate::format::{Kind, Output};
@@ -94,6 +95,19 @@ impl Runs {
         let index =
             own.or_else(|| self.open.iter().rposition(lists)).or(self.open.len().checked_sub(1))?;
         self.open.get_mut(index)
+    }
+
+    /// The launch that lists this process, or else one that is still running.
+    pub fn number_of(&self, stream: Stream, host: &str, pid: Option<i64>) -> Option<i64> {
+        let last = |fits: &dyn Fn(&Run) -> bool| self.open.iter().rposition(fits);
+        let is_process =
+            |device: &Device| device.pid == pid && device.host.as_deref() == Some(host);
+        // Containers reuse process ids, so a launch that has just begun overrules an earlier list.
+        let starting = |run: &Run| !run.is_over() && run.launch.devices.is_empty();
+        let index = last(&|run| run.launch.devices.iter().any(is_process) || starting(run))
+            .or_else(|| last(&|run| run.stream == stream && !run.is_over()))
+            .or_else(|| self.open.len().checked_sub(1).filter(|&last| !self.open[last].is_over()));
+        Some(self.written + index? as i64)
     }
 
     pub fn latest(&self) -> Option<&Run> {

@@ -14,8 +14,9 @@ use super::run::{Part, Runs};
 use super::table_text::TableText;
 use crate::format::{Kind, Output};
 use crate::problem::{Code, quote};
-use crate::text::debug::{self, host_length};
+use crate::text::debug::{self, Record, host_length};
 use crate::text::number::float;
+use crate::text::prefix::Stream;
 use crate::text::words::{Words, skip_blanks};
 use crate::text::{Ending, Piece};
 
@@ -26,19 +27,29 @@ pub(crate) struct TextReader {
     numeric_hosts: BTreeSet<String>,
     /// The placement banner that awaits its headings.
     banner: Option<Banner>,
+    revision: u64,
 }
 
 impl TextReader {
-    pub fn read(&mut self, piece: Piece, output: &mut Output) {
+    /// Takes what belongs to a test. Returns the debug record in the text, if any, with its host.
+    pub fn read<'a>(
+        &mut self,
+        piece: Piece<'a>,
+        output: &mut Output,
+    ) -> Option<(Record<'a>, &'a str)> {
         if piece.ending == Ending::Newline
             && piece.text.as_bytes().first().is_some_and(u8::is_ascii_digit)
             && let Some(run) = self.runs.on(piece.stream).filter(|run| !run.is_over())
             && let Some(table) = &mut run.table
             && table.feed_whole(piece, &mut run.launch).is_some()
         {
-            return self.runs.spill(output);
+            self.runs.spill(output);
+            return None;
         }
-        let Some(record) = debug::find(piece.text) else { return self.own_text(piece, output) };
+        let Some(record) = debug::find(piece.text) else {
+            self.own_text(piece, output);
+            return None;
+        };
         let (before, host) = self.split_host(record.lead, record.pid);
         self.interrupted(before, piece, output);
         if let Some(version) =
@@ -55,6 +66,17 @@ impl TextReader {
         {
             self.row(Piece { text, ..piece }, output);
         }
+        Some((record, host))
+    }
+
+    /// Changes whenever [`Self::test_of`] may give another answer.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// The number of the launch that a process belongs to.
+    pub fn test_of(&self, stream: Stream, host: &str, pid: Option<i64>) -> Option<i64> {
+        self.runs.number_of(stream, host, pid)
     }
 
     pub fn finish(self, output: &mut Output) {
@@ -95,13 +117,8 @@ impl TextReader {
 
     /// Reads what stood before another message on its line.
     fn interrupted(&mut self, before: &str, piece: Piece, output: &mut Output) {
-        let mut text = before.trim_end();
-        // The message's own opening: a time in brackets, or the dots of a trace.
-        if let Some(bracket) = text.rfind('[').filter(|_| text.trim_end_matches('_').ends_with(']'))
-        {
-            text = &text[..bracket];
-        }
-        let text = skip_blanks(text.trim_end_matches(['.', ' ']));
+        // The message's own opening goes: a time in brackets, or the dots of a trace.
+        let text = skip_blanks(debug::before_time(before).trim_end_matches(['.', ' ']));
         if text.contains(' ') {
             self.own_text(Piece { text, ending: Ending::Interrupted, ..piece }, output);
         }
@@ -112,7 +129,7 @@ impl TextReader {
         let (before, word) = lead.split_at(lead.len() - host_length(lead));
         let touches_cell = before.ends_with(['.', '+', '/', ':'])
             || (before.ends_with(' ') && !before.ends_with(".. "));
-        if !touches_cell || before.trim_end().ends_with(']') {
+        if !touches_cell || self.runs.latest().is_none() || before.trim_end().ends_with(']') {
             if word.starts_with(|c: char| c.is_ascii_digit()) && !self.numeric_hosts.contains(word)
             {
                 self.numeric_hosts.insert(word.to_owned());
@@ -161,6 +178,7 @@ impl TextReader {
     fn marker(&mut self, marker: Marker, piece: Piece, output: &mut Output) {
         let Piece { stream, line, .. } = piece;
         let runs = &mut self.runs;
+        self.revision += 1;
         match marker {
             Marker::OutOfBounds { count, failed, text }
                 if failed || piece.ending != Ending::Cut =>

@@ -152,6 +152,13 @@ impl Column<Category> {
 pub(crate) struct List<T: ColumnType>(Column<T>);
 
 pub(crate) type Texts = List<Text>;
+pub(crate) type Ints = List<Int>;
+pub(crate) type IntLists = List<Ints>;
+
+/// The form in which a row takes a list of lists.
+pub(crate) fn slices(lists: &[Vec<i64>]) -> Vec<&[i64]> {
+    lists.iter().map(Vec::as_slice).collect()
+}
 
 impl<T: ColumnType + 'static> ColumnType for List<T>
 where

@@ -6,7 +6,7 @@ mod request;
 mod schema;
 mod sink;
 
-pub(crate) use column::Key;
+pub(crate) use column::{Key, slices};
 pub use request::Request;
 pub use schema::Table;
 pub(crate) use schema::*;

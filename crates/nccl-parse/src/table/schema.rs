@@ -4,7 +4,8 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
 
 use super::column::{
-    Bool, Category, Column, ColumnType, Float, Int, Int32, LocalTime, Text, Texts, UtcTime,
+    Bool, Category, Column, ColumnType, Float, Int, Int32, IntLists, Ints, LocalTime, Text, Texts,
+    UtcTime,
 };
 use super::declare::tables;
 
@@ -164,6 +165,98 @@ tables! {
         bandwidth_gbs: Float,
         clock: Category,
         damaged: Bool,
+    }
+
+    /// A row per topology XML.
+    Topologies topologies(TopologyRow, TopologyColumns) {
+        nnodes: Int,
+        cpu_nodes: Int,
+        pci_nodes: Int,
+        gpu_nodes: Int,
+        nic_nodes: Int,
+        net_nodes: Int,
+        nvlink_records: Int,
+        positive_nvlink_records: Int,
+        sum_directed_nvlink_count: Int,
+        xgmi_records: Int,
+        gpu_pci_widths: Ints,
+        gpu_pci_speeds: Texts,
+        host_hash: Text,
+        fingerprint: Text,
+    }
+
+    /// A row per device element of a topology.
+    TopoNodes topo_nodes(TopoNodeRow, TopoNodeColumns) {
+        line: Int,
+        node: Text,
+        kind: Text,
+        parent: Text,
+        bus_id: Text,
+        pci_class: Text,
+        vendor: Text,
+        device_id: Text,
+        link_speed: Text,
+        link_width: Int,
+        numaid: Int,
+        affinity: Text,
+        arch: Text,
+        familyid: Int,
+        modelid: Int,
+        host_hash: Text,
+        dev: Int,
+        sm: Int,
+        rank: Int,
+        gdr: Bool,
+        net_name: Text,
+        speed_mbps: Int,
+        port: Int,
+        guid: Text,
+        attributes: Texts,
+    }
+
+    /// A row per link of a topology.
+    TopoLinks topo_links(TopoLinkRow, TopoLinkColumns) {
+        line: Int,
+        source: Text,
+        target: Text,
+        kind: Text,
+        count: Int,
+        bandwidth_gbs: Float,
+    }
+
+    /// A row per distinct path entry of a host in a launch.
+    Paths paths(PathRow, PathColumns) {
+        test: Int,
+        line: Int,
+        host: Text,
+        pid: Int,
+        source: Text,
+        target: Text,
+        hops: Int,
+        bandwidth_gbs: Float,
+        path_type: Text,
+    }
+
+    /// A row per graph in a graph XML or a log.
+    Graphs graphs(GraphRow, GraphColumns) {
+        test: Int,
+        line: Int,
+        host: Text,
+        pid: Int,
+        origin: Text,
+        index: Int,
+        graph_id: Int,
+        algorithm: Text,
+        pattern: Int,
+        cross_nic: Int,
+        channels: Int,
+        speed_intra_gbs: Float,
+        speed_inter_gbs: Float,
+        type_intra: Text,
+        type_inter: Text,
+        same_channels: Int,
+        channel_orders: IntLists,
+        channel_nets: IntLists,
     }
 }
 

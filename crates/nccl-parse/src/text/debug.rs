@@ -7,10 +7,14 @@ use memchr::memmem::Finder;
 use super::number::{split_digits, unsigned};
 
 /// `{TIME}HOST:PID:TID [DEV] … NCCL LEVEL MESSAGE`
+#[derive(Clone, Copy)]
 pub(crate) struct Record<'a> {
     /// The line up to the end of the host's name. Nothing marks where that name begins.
     pub lead: &'a str,
     pub pid: Option<i64>,
+    pub tid: Option<i64>,
+    /// The length of what lies between the host and the message.
+    pub head_bytes: usize,
     pub message: &'a str,
 }
 
@@ -25,7 +29,21 @@ pub(crate) fn find(text: &str) -> Option<Record<'_>> {
     let head = &text[..=mark];
     let lead =
         memchr::memchr_iter(b':', head.as_bytes()).find(|&at| is_process(&head[at + 1..]))?;
-    Some(Record { lead: &head[..lead], pid: unsigned(split_digits(&head[lead + 1..]).0), message })
+    let (pid, rest) = split_digits(&head[lead + 1..]);
+    let (pid, tid) = (unsigned(pid), unsigned(split_digits(&rest[1..]).0));
+    Some(Record {
+        lead: &head[..lead],
+        pid,
+        tid,
+        head_bytes: text.len() - lead - message.len(),
+        message,
+    })
+}
+
+/// `text` without the time in brackets with which the record after it opens.
+pub(crate) fn before_time(text: &str) -> &str {
+    let time = text.trim_end_matches([' ', '_']).strip_suffix(']').and_then(|open| open.rfind('['));
+    time.filter(|&at| text[at..].contains(':')).map_or(text, |at| &text[..at])
 }
 
 /// Whether `text` starts `PID:TID` and is followed as in a record, not as in a time of day.

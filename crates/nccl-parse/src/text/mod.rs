@@ -13,6 +13,7 @@ use lines::Line;
 use prefix::Stream;
 
 use crate::format::{Format, Output};
+use crate::logs::LogReader;
 use crate::perf::TextReader;
 use crate::problem::Code;
 
@@ -45,13 +46,18 @@ fn is_text(head: &[u8]) -> bool {
 }
 
 fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
-    let mut tests = TextReader::default();
+    let (mut tests, mut logs) = (TextReader::default(), LogReader::default());
     let mut splitter = lines::Splitter::default();
     let result = splitter.split(input, |line| {
-        by_writer(line, |piece| tests.read(piece, output));
+        by_writer(line, |piece| {
+            if let Some((record, host)) = tests.read(piece, output) {
+                logs.read(record, host, piece, &tests, output);
+            }
+        });
         if output.sink.stopped() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
     tests.finish(output);
+    logs.finish(output);
     if let (Some(_), Some((line, count))) = (output.kind, splitter.overlong) {
         output.problems.add_many(Code::LineTooLong, Some(line), count, || {
             format!("skipped a line of more than {} bytes", lines::MAX_LINE_BYTES)

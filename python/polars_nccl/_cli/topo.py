@@ -1,0 +1,107 @@
+"""`polars-nccl topo`"""
+
+import os
+import re
+import warnings
+from argparse import Namespace
+
+import polars as pl
+
+from polars_nccl._cli import say
+from polars_nccl._cli.output import show
+from polars_nccl._cli.sources import open_tables
+from polars_nccl._text import printable
+from polars_nccl._topo import differences as compared
+from polars_nccl._topo.topology import Topology
+from polars_nccl._topo.views import matrix, tree
+
+_FILES_SHOWN = 5
+
+
+def run(args: Namespace) -> None:
+    {"show": _show, "paths": _paths, "diff": _diff, "edit": _edit}[args.action](args)
+
+
+def _show(args: Namespace) -> None:
+    topology = Topology.read(args.file)
+    for line in tree(topology.nodes, topology.links):
+        print(printable(line))
+
+
+def _paths(args: Namespace) -> None:
+    topology = Topology.read(args.file)
+    paths = topology.paths(args.nccl_version, dict(args.env))
+    show(paths if args.format in ("csv", "json") else matrix(paths, topology.nodes), args.format)
+
+
+def _diff(args: Namespace) -> None:
+    if len(args.sources) == 2 and all(map(os.path.isfile, args.sources)):
+        return _diff_two(args)
+    groups, found = compared.fleet_groups(open_tables(args).read(dict.fromkeys(compared.TABLES)))
+    if args.format in ("csv", "json"):
+        return show(
+            groups.join(found, "fingerprint", "left", maintain_order="left_right"), args.format
+        )
+    more = pl.when(pl.col("machines") > _FILES_SHOWN).then(pl.lit(" …")).otherwise(pl.lit(""))
+    show(
+        groups.with_columns(pl.col("files").list.head(_FILES_SHOWN).list.join(" ") + more),
+        args.format,
+    )
+    if found.height:
+        print()
+        show(found, args.format)
+    return None
+
+
+def _diff_two(args: Namespace) -> None:
+    both = [Topology.read(path) for path in args.sources]
+    facts = [compared.describe(topology.nodes, topology.links) for topology in both]
+    if all(topology.nodes.filter(kind="gpu").height for topology in both):
+        paths = (topology.paths(args.nccl_version, dict(args.env)) for topology in both)
+        facts = [
+            pl.concat([own, compared.describe_paths(routes)], how="diagonal")
+            for own, routes in zip(facts, paths, strict=True)
+        ]
+    else:
+        warnings.warn("a skeleton has no paths to compare", stacklevel=1)
+    found = compared.differences(*facts)
+    if found.height or args.format != "table":
+        show(found, args.format)
+    else:
+        say("no differences")
+
+
+def _edit(args: Namespace) -> None:
+    topology = Topology.read(args.file)
+    for edit, text in args.edits:
+        topology = _apply(topology, edit, text)
+    if args.output is None:
+        print(*map(printable, str(topology).splitlines()), sep="\n")
+    else:
+        topology.write(args.output)
+
+
+def _apply(topology: Topology, edit: str, text: str) -> Topology:
+    chosen, _, value = text.rpartition("=")
+    devices = (chosen or "GPU").split(",")
+    if edit == "keep-pairs":
+        return topology.keep_gpu_pairs(map(_pair, text.split(",")))
+    if edit == "disable-nvlink":
+        return topology.disable_nvlink(text.split(","))
+    if edit == "remove":
+        return topology.remove(text.split(","))
+    if edit == "pci-speed":
+        return topology.set_pci(devices, speed=value)
+    if not value.removeprefix("x").isdecimal():
+        raise ValueError(f"--{edit} expects a number, found {value!r}")
+    number = int(value.removeprefix("x"))
+    if edit == "pci-width":
+        return topology.set_pci(devices, width=number)
+    if len(_pair(devices[0])) == 2:
+        return topology.set_nvlink_count(number, pairs=map(_pair, devices))
+    return topology.set_nvlink_count(number, gpus=devices)
+
+
+def _pair(text: str) -> list[str]:
+    """`0-1`, or with a plus sign for names that hold a dash themselves."""
+    return text.split("-" if re.fullmatch(r"\d+-\d+", text) else "+")

@@ -1,0 +1,1 @@
+"""Topologies: one at a time, and compared."""

@@ -1,0 +1,155 @@
+"""One topology file: its paths, and what-if edits."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping
+
+import polars as pl
+
+from polars_nccl import _native
+from polars_nccl._files import replacing
+from polars_nccl._tables import Location, local_path
+
+Device = int | str
+Devices = Device | Iterable[Device]
+Pairs = Iterable[Iterable[Device]]
+
+
+class Topology:
+    """A machine as NCCL's topology XML describes it. Each edit returns a new one.
+
+    A device is given as a GPU's `dev` number, a node's name such as `GPU/0-1a000`, a bus id, a
+    network device's name, or `"GPU"`, `"NIC"` or `"NET"` for all of that kind.
+
+    Examples
+    --------
+    >>> topology = pn.Topology.read("examples/topologies/four_gpus.xml")
+    >>> topology.disable_nvlink().paths().filter(target="GPU/0-12000").row(0)
+    ('GPU/0-11000', 'GPU/0-12000', 4, 12.0, 'PIX')
+    """
+
+    def __init__(self, _xml: _native.Topology, /) -> None:
+        if not isinstance(_xml, _native.Topology):
+            raise TypeError("open a topology with Topology.read(path)")
+        self._xml = _xml
+
+    @classmethod
+    def read(cls, path: Location) -> Topology:
+        """Reads a file, which may be a skeleton. Raises `ValueError` if it is no whole topology."""
+        return cls(_native.Topology.read(local_path(path)))
+
+    def write(self, path: Location) -> None:
+        """Writes XML for `NCCL_TOPO_FILE`. Unknown attributes and elements stay; comments go."""
+        with replacing(path) as draft:
+            draft.write_bytes(str(self).encode())
+
+    def __str__(self) -> str:
+        return self._xml.xml()
+
+    def __repr__(self) -> str:
+        summary = self._table("topologies").row(0, named=True)
+        return "<Topology {fingerprint}: {gpu_nodes} GPUs, {nic_nodes} NICs>".format(**summary)
+
+    def __reduce__(self) -> tuple[object, tuple[str]]:
+        return _from_text, (str(self),)
+
+    @property
+    def fingerprint(self) -> str:
+        """As in the `topologies` table: equal for equal hardware."""
+        return str(self._table("topologies")["fingerprint"].item())
+
+    @property
+    def nodes(self) -> pl.DataFrame:
+        """Its rows of `topo_nodes`."""
+        return self._table("topo_nodes")
+
+    @property
+    def links(self) -> pl.DataFrame:
+        """Its rows of `topo_links`."""
+        return self._table("topo_links")
+
+    def _table(self, name: str) -> pl.DataFrame:
+        return pl.DataFrame(self._xml.table(name)).drop("file", "file_id")
+
+    def paths(
+        self, nccl_version: str | None = None, env: Mapping[str, object] | None = None
+    ) -> pl.DataFrame:
+        """The hops, bandwidth and type of the path from each GPU and NET, as NCCL computes them.
+
+        Parameters
+        ----------
+        nccl_version
+            Such as `"2.22.3"`; by default 2.30.7. Other series than 2.18, 2.22 and 2.30 follow the
+            documented rules, and warn that they are unverified.
+        env
+            NCCL's settings. `NCCL_P2P_LEVEL`, `NCCL_P2P_DISABLE`, `NCCL_NET_GDR_LEVEL`,
+            `NCCL_NVB_DISABLE` and `NCCL_PXN_DISABLE` count. The process's own are never read.
+        """
+        settings = {
+            name: str(int(value) if isinstance(value, bool) else value)
+            for name, value in (env or {}).items()
+        }
+        version = None if nccl_version is None else str(nccl_version)
+        table, caveats = self._xml.paths(version, settings)
+        for caveat in caveats:
+            warnings.warn(caveat, stacklevel=2)
+        return pl.DataFrame(table)
+
+    def set_nvlink_count(
+        self, count: int, *, gpus: Devices | None = None, pairs: Pairs | None = None
+    ) -> Topology:
+        """Sets the lanes of every NVLink, of those of some `gpus`, or of some `pairs`.
+
+        A pair that had no link gets one. NCCL 2.30 still routes over a link of count 0, so prefer
+        `disable_nvlink` to that.
+        """
+        if pairs is None:
+            return Topology(self._xml.nvlink_count(count, _names(gpus)))
+        if gpus is not None:
+            raise ValueError("give gpus or pairs, not both")
+        return Topology(self._xml.pair_count(count, _pairs(pairs)))
+
+    def keep_gpu_pairs(self, pairs: Pairs) -> Topology:
+        """Removes the NVLinks between GPUs, except between these pairs."""
+        return Topology(self._xml.keep_pairs(_pairs(pairs)))
+
+    def disable_nvlink(self, gpus: Devices | None = None) -> Topology:
+        """Removes all NVLinks, or those of some GPUs, in a way that holds in every version."""
+        return Topology(self._xml.disable_nvlink(_names(gpus)))
+
+    def set_pci(
+        self,
+        devices: Devices = "GPU",
+        *,
+        width: int | None = None,
+        speed: str | float | None = None,
+    ) -> Topology:
+        """Sets the lanes or the speed (`"gen4"`, or 16 for 16 GT/s) of some devices' PCI links."""
+        if width is None and speed is None:
+            raise ValueError("give a width or a speed")
+        xml, names = self._xml, _names(devices)
+        if width is not None:
+            xml = xml.pci_width(width, names)
+        return Topology(xml if speed is None else xml.pci_speed(str(speed), names))
+
+    def remove(self, devices: Devices) -> Topology:
+        """Removes some devices, everything below them, and the links to them."""
+        return Topology(self._xml.remove(_names(devices)))
+
+
+def _from_text(xml: str) -> Topology:
+    return Topology(_native.Topology(xml))
+
+
+def _names(devices: Devices | None) -> list[str]:
+    if devices is None:
+        return ["GPU"]
+    return [str(devices)] if isinstance(devices, int | str) else [str(one) for one in devices]
+
+
+def _pairs(pairs: Pairs) -> list[list[str]]:
+    named = [_names(pair) for pair in pairs]
+    if any(len(pair) != 2 for pair in named):
+        raise ValueError("expected pairs of GPUs, like [(0, 1), (2, 3)]")
+    return named

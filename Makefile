@@ -40,7 +40,7 @@ bench: build
 
 .venv/synced: pyproject.toml uv.lock
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
-	$(BIN)/uv sync --frozen --inexact --no-install-project
+	$(BIN)/uv sync --frozen --all-extras --inexact --no-install-project
 	touch $@
 
 .venv/built: .venv/synced $(RUST)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from polars_nccl._errors import ArchiveError, ProblemError, ProblemWarning
     from polars_nccl._expressions import align_clock, busbw, cv, median, p95, stats
-    from polars_nccl._ingest import IngestReport, ingest
+    from polars_nccl._ingest import CompactReport, IngestReport, compact, ingest
     from polars_nccl._npkit.offsets import clock_offsets
     from polars_nccl._npkit.trace import write_trace
     from polars_nccl._stragglers import stragglers
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ArchiveError",
+    "CompactReport",
     "IngestReport",
     "ProblemError",
     "ProblemWarning",
@@ -30,6 +31,7 @@ __all__ = [
     "align_clock",
     "busbw",
     "clock_offsets",
+    "compact",
     "cv",
     "ingest",
     "median",
@@ -45,7 +47,7 @@ __all__ = [
 _MODULES = {
     "_errors": ["ArchiveError", "ProblemError", "ProblemWarning"],
     "_expressions": ["align_clock", "busbw", "cv", "median", "p95", "stats"],
-    "_ingest": ["IngestReport", "ingest"],
+    "_ingest": ["CompactReport", "IngestReport", "compact", "ingest"],
     "_native": ["__version__"],
     "_npkit.offsets": ["clock_offsets"],
     "_npkit.trace": ["write_trace"],

@@ -1,17 +1,31 @@
-"""Adds result files to an archive."""
+"""Adds result files to an archive, and compacts it."""
 
 from __future__ import annotations
 
+from concurrent.futures import Executor
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from polars_nccl import _native
-from polars_nccl._tables import Location, ScanOptions, Source, Tables, local_path
+from polars_nccl._executor import TASKS, distribute
+from polars_nccl._storage import Location, Storage, StorageOptions, local_path
+from polars_nccl._tables import ScanOptions, Source, Tables, Watch
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+_COMMIT_SECONDS = 10.0
+_PROBLEMS = {
+    "file": pl.String,
+    "file_id": pl.Int64,
+    "severity": pl.String,
+    "code": pl.String,
+    "line": pl.Int64,
+    "message": pl.String,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,21 +34,48 @@ class IngestReport:
 
     added: int
     """How many files are new in the archive."""
+    replaced: int
+    """How many took the place of older rows."""
     skipped: int
     """How many it held already."""
     rows: dict[str, int]
     """The rows written, by table."""
 
 
-def ingest(source: Source, archive: Location, **options: Unpack[ScanOptions]) -> IngestReport:
-    """Parses files once, and adds all their tables to a Parquet archive.
+@dataclass(frozen=True, kw_only=True)
+class CompactReport:
+    """What `compact` did."""
+
+    merged: int
+    """How many small Parquet files were merged."""
+    written: int
+    """How many hold their rows now."""
+    leftovers: int
+    """How many files that no commit counted were deleted."""
+
+
+def ingest(
+    source: Source,
+    archive: Location,
+    *,
+    executor: Executor | None = None,
+    reparse: bool = False,
+    **options: Unpack[ScanOptions],
+) -> IngestReport:
+    """Adds to a Parquet archive the tables of the files that it does not hold yet.
+
+    It is safe to interrupt, to repeat, and to run from several machines at once.
 
     Parameters
     ----------
     source
-        A file, folder or glob, or a list of them.
+        A file, folder, glob or object-store URL, or a list of them.
     archive
-        An archive, or an empty or missing folder in which to start one.
+        An archive's path or URL, or an empty or missing folder in which to start one.
+    executor
+        Parse and write on its workers, which must see the source and the archive.
+    reparse
+        Read again the files that the archive holds, and replace their rows and labels.
     **options
         As for `scan`. With `strict`, a problem leaves the archive unchanged.
 
@@ -42,11 +83,47 @@ def ingest(source: Source, archive: Location, **options: Unpack[ScanOptions]) ->
     --------
     >>> pn.ingest("examples/runs/all_reduce_2r.txt", "archive").rows["perf"]
     25
-    >>> pn.scan("archive", "perf").collect().height
-    25
+    >>> report = pn.ingest("examples/runs", "archive")
+    >>> report.added, report.skipped
+    (6, 1)
     """
     tables = Tables.of(source, **options)
-    done = _native.ingest(tables.files, local_path(archive), tables.reporter.strict, tables.watch)
-    if done["problems"]:
-        tables.reporter.report(pl.concat(pl.DataFrame(batch) for batch in done["problems"]))
-    return IngestReport(added=done["added"], skipped=done["skipped"], rows=done["rows"])
+    settings = SimpleNamespace(
+        reparse=reparse,
+        strict=tables.reporter.strict,
+        commit_seconds=_COMMIT_SECONDS,
+        storage=tables.storage.native,
+    )
+    if executor is None:
+        done = _native.ingest(tables.files, local_path(archive), settings, tables.watch)
+    else:
+        under_way = _native.Ingest(tables.files, local_path(archive), settings, TASKS)
+        try:
+            distribute(under_way, executor, tables.storage.options, tables.watch)
+        finally:
+            done = under_way.close()
+    tables.reporter.report(pl.DataFrame(done["problems"], _PROBLEMS, orient="row"))
+    return IngestReport(
+        added=done["added"], replaced=done["replaced"], skipped=done["skipped"], rows=done["rows"]
+    )
+
+
+def compact(archive: Location, *, storage_options: StorageOptions | None = None) -> CompactReport:
+    """Merges an archive's small files, and deletes what dead writers left. Ingests may run too.
+
+    Examples
+    --------
+    >>> for name in ["all_reduce_2r.txt", "all_reduce_4r.txt"]:
+    ...     _ = pn.ingest(f"examples/runs/{name}", "archive")
+    >>> pn.compact("archive")
+    CompactReport(merged=10, written=5, leftovers=0)
+    """
+    return compact_watched(archive, storage_options, lambda done, total: None)
+
+
+def compact_watched(
+    archive: Location, storage_options: StorageOptions | None, watch: Watch
+) -> CompactReport:
+    storage = Storage(storage_options).native
+    merged, written, leftovers = _native.compact(local_path(archive), storage, watch)
+    return CompactReport(merged=merged, written=written, leftovers=leftovers)

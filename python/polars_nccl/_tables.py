@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, TypedDict, cast
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -14,12 +13,12 @@ from polars_nccl import _native
 from polars_nccl._archived import Archived
 from polars_nccl._labels import matching
 from polars_nccl._problems import Reporter
+from polars_nccl._storage import Location, Storage, StorageOptions, local_path
 from polars_nccl._text import printable
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-Location = str | os.PathLike[str]
 Source = Location | Iterable[Location]
 Watch = Callable[[int, int], None]
 Columns = Sequence[str] | None
@@ -29,6 +28,7 @@ class ScanOptions(TypedDict, total=False):
     labels: str | Sequence[str] | None
     tags: Mapping[str, object] | None
     strict: bool
+    storage_options: StorageOptions | None
     npkit_events: Location | None
 
 
@@ -39,6 +39,7 @@ def scan(
     labels: str | Sequence[str] | None = None,
     tags: Mapping[str, object] | None = None,
     strict: bool = False,
+    storage_options: StorageOptions | None = None,
     npkit_events: Location | None = None,
 ) -> pl.LazyFrame:
     """Reads one table of some result files, lazily and in parallel.
@@ -48,7 +49,7 @@ def scan(
     Parameters
     ----------
     source
-        A file, folder, glob or archive, or a list of them.
+        A file, folder, glob, archive or object-store URL, or a list of them.
     table
         The table's name, such as `perf`, `tests` or `problems`.
     labels
@@ -57,6 +58,8 @@ def scan(
         Labels with the same value for every file.
     strict
         Raise `ProblemError`, instead of warning, if anything cannot be read.
+    storage_options
+        Settings for `s3://`, `gs://` and `az://`, spelt as in Polars.
     npkit_events
         For NPKit dumps that leave their event names in doubt: the producer, such as `rccl` or
         `mscclpp@v0.7`, or the path of the build's `npkit_event.h`.
@@ -67,12 +70,15 @@ def scan(
     >>> perf.filter(program="all_gather").select("ranks", "size_bytes").collect().row(-1)
     ('4', 16777216)
     """
-    tables = Tables(source, labels=labels, tags=tags, strict=strict, npkit_events=npkit_events)
+    tables = Tables(
+        source,
+        labels=labels,
+        tags=tags,
+        strict=strict,
+        storage_options=storage_options,
+        npkit_events=npkit_events,
+    )
     return tables.lazy(table)
-
-
-def local_path(location: Location) -> str:
-    return os.path.expanduser(os.fspath(location))
 
 
 class Tables:
@@ -85,18 +91,21 @@ class Tables:
         labels: str | Sequence[str] | None = None,
         tags: Mapping[str, object] | None = None,
         strict: bool = False,
+        storage_options: StorageOptions | None = None,
         npkit_events: Location | None = None,
     ) -> None:
         patterns = [labels] if isinstance(labels, str) else list(labels or ())
         pairs = [(name, str(value)) for name, value in (tags or {}).items()]
         header = None if npkit_events is None else local_path(npkit_events)
-        options = _native.Options(patterns, pairs, header)
-        locations = [source] if isinstance(source, str | os.PathLike) else source
+        self.storage = Storage(storage_options)
+        options = _native.Options(patterns, pairs, header, self.storage.native)
+        several = isinstance(source, Iterable) and not isinstance(source, str | pl.DataFrame)
+        locations = cast("Iterable[Location]", source if several else [source])
         self.files = _native.Sources([local_path(location) for location in locations], options)
         self.reporter = Reporter(strict)
         self.watch: Watch = lambda done, total: None
         self._archives = [
-            Archived(archive, options if patterns or tags else None)
+            Archived(archive, options if patterns or tags else None, self.storage)
             for archive in self.files.archives
         ]
         self._filter: pl.Expr | None = None

@@ -1,4 +1,5 @@
 import io
+import os
 from dataclasses import dataclass
 
 import polars as pl
@@ -6,8 +7,10 @@ import pytest
 from hypothesis import settings
 
 from polars_nccl._cli import main
+from tests.s3 import Server
 from tests.support import ROOT, need
 
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -40,3 +43,13 @@ def cli(capsys):
         return Outcome(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("s3"))
+    try:
+        server.start()
+        yield server
+    finally:
+        server.stop()

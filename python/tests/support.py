@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -61,3 +62,18 @@ def assert_same_tables(raw, archive, archive_options=None, **options):
     for table in TABLES:
         frames = pn.scan(raw, table, **options), pn.scan(archive, table, **(archive_options or {}))
         assert_frame_equal(*(f.collect().sort("file_id", maintain_order=True) for f in frames))
+
+
+def fleet(folder, count, start=0, sizes=2):
+    """Synthetic logs that all differ. The first time in each is its number plus one."""
+    for number in range(start, start + count):
+        rows = [(1024 * (n + 1), number + 1.0 + n) for n in range(sizes)]
+        write(folder / f"{number:05}.log", log(rows, pid=number))
+    return folder
+
+
+def assert_plain_parquet_agrees(archive):
+    for table in TABLES:
+        paths = sorted((archive / table).glob("**/*.parquet"))
+        theirs = [id_ for path in paths for id_ in pl.read_parquet(path)["file_id"]]
+        assert sorted(theirs) == sorted(pn.scan(archive, table).collect()["file_id"]), table

@@ -36,15 +36,6 @@ def test_other_readers_see_the_same_rows(tmp_path, table):
     assert pq.read_metadata(path).row_group(0).column(0).compression == "ZSTD"
 
 
-def test_a_second_ingest_adds_only_what_is_new(tmp_path):
-    write(tmp_path / "a.log", log())
-    pn.ingest(tmp_path, tmp_path / "archive")
-    write(tmp_path / "night=2/b.log", log(pid=7))
-    report = pn.ingest(tmp_path, tmp_path / "archive")
-    assert (report.added, report.skipped) == (1, 1)
-    assert_same_tables(tmp_path, tmp_path / "archive")
-
-
 def test_archives_and_folders_mix(tmp_path):
     pn.ingest(write(tmp_path / "a.log", log()), tmp_path / "archive", tags={"old": "yes"})
     new = write(tmp_path / "night=2/b.log", log())

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use nccl_parse::Table;
 use regex::Regex;
 
+use crate::source::uncompressed_name;
 use crate::{Error, Options, Result};
 
 /// The labels of a list of paths.
@@ -150,7 +151,7 @@ impl<'a> Pattern<'a> {
         let start = path.rmatch_indices('/').nth(self.segments - 1).map_or(0, |(at, _)| at + 1);
         let tail = &path[start..];
         // Compressing a file does not change its labels.
-        let bare = tail.strip_suffix(".gz").or_else(|| tail.strip_suffix(".zst"));
+        let bare = Some(uncompressed_name(tail)).filter(|bare| bare.len() < tail.len());
         let Some(found) = bare.into_iter().chain([tail]).find_map(|t| self.regex.captures(t))
         else {
             return;

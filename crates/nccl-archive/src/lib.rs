@@ -21,12 +21,16 @@ mod error;
 mod labels;
 mod scan;
 mod source;
+mod storage;
 mod work;
 
-pub use archive::{Archive, Ingested, ingest};
+pub use archive::{
+    Archive, Compacted, Ingest, IngestOptions, Ingested, Problem, Staged, Task, compact, ingest,
+};
 pub use error::{Error, Result};
 pub use labels::Labels;
 pub use nccl_parse;
 pub use scan::Scan;
 pub use source::{Options, Sources, read_text};
+pub use storage::StorageOptions;
 pub use work::{Progress, thread_pool};

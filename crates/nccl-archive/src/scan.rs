@@ -14,7 +14,7 @@ use nccl_parse::{Parser, Request, Table};
 
 use crate::Result;
 use crate::source::Entry;
-use crate::work::{Control, Progress, guarded, pool_of, thread_count};
+use crate::work::{Control, Progress, guarded, pool_of, reader_count};
 
 type Item = Result<(Table, RecordBatch)>;
 
@@ -56,7 +56,7 @@ impl Queue {
 
 impl Scan {
     pub(crate) fn start(entries: Arc<[Entry]>, request: Request, sparing: bool) -> Result<Self> {
-        let threads = thread_count();
+        let threads = reader_count(&entries, false);
         // While the others wait for their turn, a worker with a huge input shares it with spares.
         let pool = pool_of(2 * threads - 1)?;
         let control = Arc::new(Control::new(entries.iter().map(|entry| entry.size).sum()));
@@ -89,6 +89,12 @@ impl Scan {
     /// Like `next`, but comes back `Pending` after about `patience`, so that the caller can show
     /// progress or notice an interrupt.
     pub fn next_within(&mut self, patience: Duration) -> Poll<Option<Item>> {
+        let poll = self.poll(patience);
+        // Whatever arrives after a failure may be cut short by it.
+        self.control.take_failure().map_or(poll, |error| Poll::Ready(Some(Err(error))))
+    }
+
+    fn poll(&mut self, patience: Duration) -> Poll<Option<Item>> {
         loop {
             match self.current.as_ref().map(|run| run.recv_timeout(patience)) {
                 Some(Ok(item)) => return Poll::Ready(Some(item)),
@@ -121,7 +127,7 @@ fn parse(
     };
     let mut parser = Parser::new(request, &mut emit);
     for entry in run.iter().take_while(|_| !control.is_stopped()) {
-        entry.parse(&mut parser, control, u64::MAX);
+        entry.parse(&mut parser, control, false);
     }
     parser.finish();
     Ok(())

@@ -1,10 +1,12 @@
 //! Threads, and what they share with the caller: progress and the wish to stop.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::source::Entry;
 use crate::{Error, Result};
 
 /// A pool as large as `RAYON_NUM_THREADS` or `POLARS_MAX_THREADS` says, or else a thread a core.
@@ -14,11 +16,32 @@ pub fn thread_pool() -> Result<ThreadPool> {
     pool_of(thread_count())
 }
 
-pub(crate) fn thread_count() -> usize {
+fn thread_count() -> usize {
     let limit = ["RAYON_NUM_THREADS", "POLARS_MAX_THREADS"]
         .iter()
         .find_map(|name| std::env::var(name).ok()?.parse().ok().filter(|&count| count > 0));
     limit.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+}
+
+/// How many threads should read. Requests to an object store mostly wait, so there they are more.
+pub(crate) fn reader_count(entries: &[Entry], remote: bool) -> usize {
+    let remote = remote || entries.iter().any(|entry| entry.bucket.is_some());
+    thread_count().max(if remote { 8 } else { 1 })
+}
+
+/// Splits items into runs of neighbours that weigh at most `most` together, or are alone.
+pub(crate) fn runs<T>(
+    items: &[T],
+    weight: impl Fn(&T) -> u64,
+    most: u64,
+) -> impl Iterator<Item = &[T]> {
+    let mut so_far = 0;
+    items.chunk_by(move |item, next| {
+        so_far += weight(item);
+        let joins = so_far + weight(next) <= most;
+        so_far *= u64::from(joins);
+        joins
+    })
 }
 
 pub(crate) fn pool_of(threads: usize) -> Result<ThreadPool> {
@@ -53,6 +76,7 @@ pub(crate) struct Control {
     done: AtomicU64,
     total: u64,
     stopped: AtomicBool,
+    failure: Mutex<Option<Error>>,
 }
 
 impl Control {
@@ -70,6 +94,19 @@ impl Control {
 
     pub fn stop(&self) {
         self.stopped.store(true, Relaxed);
+    }
+
+    /// Stops the job. The first reason is kept: later ones are its effects.
+    pub fn fail(&self, error: Error) {
+        if let Ok(mut failure) = self.failure.lock()
+            && !self.stopped.swap(true, Relaxed)
+        {
+            *failure = Some(error);
+        }
+    }
+
+    pub fn take_failure(&self) -> Option<Error> {
+        self.failure.lock().ok()?.take()
     }
 
     pub fn is_stopped(&self) -> bool {

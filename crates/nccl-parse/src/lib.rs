@@ -36,6 +36,6 @@ mod xml;
 pub use arrow;
 pub use format::Kind;
 pub use npkit::{Dump, NpkitEvents};
-pub use parser::Parser;
+pub use parser::{Outcome, Parser};
 pub use table::{Emit, Origin, Request, Table};
 pub use xml::topology;

@@ -13,6 +13,18 @@ use crate::table::{Emit, FileRow, Origin, Request, Sink};
 /// How much of a file's start decides its format.
 const HEAD_BYTES: usize = 1024;
 
+/// What became of one file.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// `None` if it was not recognised.
+    pub kind: Option<Kind>,
+    /// It could be read to its end.
+    pub whole: bool,
+    /// It gave rows of measurements to the requested tables, and not only a record of a failure.
+    pub measured: bool,
+}
+
 /// Parses files one after another, gathering their rows into shared batches.
 pub struct Parser<'a> {
     sink: Sink<'a>,
@@ -24,15 +36,15 @@ impl<'a> Parser<'a> {
         Self { sink: Sink::new(request, emit) }
     }
 
-    /// Reads one file, and returns its kind if it was recognised.
+    /// Reads one file.
     ///
     /// If `input` fails, the rows so far are kept and the failure becomes a problem.
-    pub fn parse(&mut self, origin: Origin, input: &mut dyn BufRead) -> Option<Kind> {
+    pub fn parse(&mut self, origin: Origin, input: &mut dyn BufRead) -> Outcome {
         self.record(origin, |output| read(input, output))
     }
 
     /// Reads an NPKit dump. On a thread of a rayon pool, a large one is spread over that pool.
-    pub fn parse_dump(&mut self, origin: Origin, dump: &Dump) -> Option<Kind> {
+    pub fn parse_dump(&mut self, origin: Origin, dump: &Dump) -> Outcome {
         let given = self.sink.request().npkit_events.as_ref();
         self.record(origin, |output| {
             npkit::read(dump, given, output);
@@ -41,8 +53,8 @@ impl<'a> Parser<'a> {
     }
 
     /// Records a file that could not be opened.
-    pub fn unreadable(&mut self, origin: Origin, error: io::Error) {
-        self.record(origin, |_| Err(error));
+    pub fn unreadable(&mut self, origin: Origin, error: io::Error) -> Outcome {
+        self.record(origin, |_| Err(error))
     }
 
     /// Whether `emit` has asked to stop.
@@ -59,7 +71,7 @@ impl<'a> Parser<'a> {
         &mut self,
         origin: Origin,
         read: impl FnOnce(&mut Output) -> io::Result<()>,
-    ) -> Option<Kind> {
+    ) -> Outcome {
         let origin = Arc::new(origin);
         self.sink.begin(Arc::clone(&origin));
         let mut output = Output { sink: &mut self.sink, problems: Problems::default(), kind: None };
@@ -69,6 +81,11 @@ impl<'a> Parser<'a> {
                 .add(Code::UnreadableFile, None, || format!("could not read the file: {error}"));
         }
         let Output { problems, kind, .. } = output;
+        let outcome = Outcome {
+            kind,
+            whole: !problems.has(Code::UnreadableFile),
+            measured: self.sink.measured(),
+        };
         problems.write(&mut self.sink);
         self.sink.push(FileRow {
             kind: kind.map(Kind::name),
@@ -76,7 +93,7 @@ impl<'a> Parser<'a> {
             location: origin.location.as_deref(),
             modified_at: origin.modified_at,
         });
-        kind
+        outcome
     }
 }
 

@@ -72,6 +72,10 @@ impl Problems {
         }
     }
 
+    pub fn has(&self, code: Code) -> bool {
+        self.0.iter().any(|problem| problem.code == code)
+    }
+
     /// Takes in the problems of a later part of the same file.
     pub fn merge(&mut self, later: Problems) {
         for Problem { code, line, count, message } in later.0 {

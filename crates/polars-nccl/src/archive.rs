@@ -1,15 +1,29 @@
-//! Reading an archive's log, and adding to it.
+//! Reading an archive's log, and compacting it.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use nccl_archive::Progress;
 use pyo3::prelude::*;
 
-use crate::batches::Batches;
 use crate::error::exception;
-use crate::sources::{Sources, table};
+use crate::sources::table;
+
+#[pyclass(frozen)]
+pub(crate) struct Storage(pub nccl_archive::StorageOptions);
+
+#[pymethods]
+impl Storage {
+    #[new]
+    fn new(options: HashMap<String, String>) -> Self {
+        Self(options.into_iter().collect())
+    }
+
+    fn scrub(&self, text: &str) -> String {
+        self.0.scrub(text)
+    }
+}
 
 #[pyclass(frozen)]
 pub(crate) struct Archive(pub nccl_archive::Archive);
@@ -30,35 +44,28 @@ impl Archive {
         Ok(self.0.files(table(name)?))
     }
 
+    fn is_outdated(&self, py: Python, name: &str) -> PyResult<bool> {
+        let table = table(name)?;
+        py.detach(|| self.0.is_outdated(table)).map_err(exception)
+    }
+
     fn rows(&self, name: &str) -> PyResult<u64> {
         Ok(self.0.rows(table(name)?))
     }
 }
 
-#[derive(IntoPyObject)]
-pub(crate) struct Ingested {
-    added: u64,
-    skipped: u64,
-    rows: BTreeMap<&'static str, u64>,
-    problems: Vec<Batches>,
-}
-
+/// The files merged, the files written, and the leftovers deleted.
 #[pyfunction]
-pub(crate) fn ingest(
+pub(crate) fn compact(
     py: Python,
-    sources: &Sources,
-    archive: PathBuf,
-    strict: bool,
+    location: PathBuf,
+    storage: &Storage,
     watch: Py<PyAny>,
-) -> PyResult<Ingested> {
-    let done =
-        watched(py, &watch, |watch| nccl_archive::ingest(&sources.0, archive, strict, watch))?;
-    Ok(Ingested {
-        added: done.added,
-        skipped: done.skipped,
-        rows: done.rows.iter().map(|(table, &rows)| (table.name(), rows)).collect(),
-        problems: done.problems.into_iter().map(Batches).collect(),
-    })
+) -> PyResult<(u64, u64, u64)> {
+    let done = watched(py, &watch, |watch| {
+        nccl_archive::compact(nccl_archive::Archive::open(location, &storage.0)?, watch)
+    })?;
+    Ok((done.merged, done.written, done.leftovers))
 }
 
 /// Runs long work without the GIL. An exception from a signal handler or from `watch` stops it.

@@ -5,6 +5,7 @@ mod archive;
 mod batches;
 mod error;
 mod expressions;
+mod ingest;
 mod sources;
 mod topology;
 mod trace;
@@ -17,11 +18,13 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::archive::{Archive, ingest};
+    use crate::archive::{Archive, Storage, compact};
     #[pymodule_export]
     use crate::batches::Batches;
     #[pymodule_export]
     use crate::expressions::collective_name;
+    #[pymodule_export]
+    use crate::ingest::{Ingest, ingest, run_task};
     #[pymodule_export]
     use crate::sources::{Options, Scan, Sources, empty_table, table_names};
     #[pymodule_export]

@@ -12,7 +12,7 @@ use nccl_parse::{Request, Table};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::archive::Archive;
+use crate::archive::{Archive, Storage};
 use crate::batches::Batches;
 use crate::error::exception;
 
@@ -47,8 +47,12 @@ impl Options {
         patterns: Vec<String>,
         tags: Vec<(String, String)>,
         npkit_events: Option<PathBuf>,
+        storage: &Storage,
     ) -> PyResult<Self> {
-        let options = patterns.into_iter().fold(Default::default(), nccl_archive::Options::label);
+        let options = patterns.into_iter().fold(
+            nccl_archive::Options::default().storage(storage.0.clone()),
+            nccl_archive::Options::label,
+        );
         let options =
             tags.into_iter().fold(options, |options, (name, value)| options.tag(name, value));
         npkit_events

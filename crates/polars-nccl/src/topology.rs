@@ -11,6 +11,7 @@ use nccl_parse::{Origin, Parser, Request};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use crate::archive::Storage;
 use crate::batches::Batches;
 use crate::error::exception;
 use crate::sources::table;
@@ -43,8 +44,8 @@ impl Topology {
     }
 
     #[staticmethod]
-    fn read(py: Python, path: PathBuf) -> PyResult<Self> {
-        let text = py.detach(|| nccl_archive::read_text(&path)).map_err(exception)?;
+    fn read(py: Python, path: PathBuf, storage: &Storage) -> PyResult<Self> {
+        let text = py.detach(|| nccl_archive::read_text(&path, &storage.0)).map_err(exception)?;
         nccl_parse::topology(&text).map_err(|why| invalid(format!("{}: {why}", path.display())))?;
         Ok(Self(text))
     }

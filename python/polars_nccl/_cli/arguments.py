@@ -26,7 +26,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for declare in (_summary, _ingest, _sql, _trace, topo_arguments.declare):
+    for declare in (_summary, _ingest, _compact, _sql, _trace, topo_arguments.declare):
         declare(commands)
     if argv and argv[0] in commands.choices and argv[0] != "topo":
         # Only a parser without subcommands lets options stand between positional arguments.
@@ -65,10 +65,27 @@ def _ingest(commands: options.Commands) -> None:
         """
         polars-nccl ingest runs/ --to archive/
         polars-nccl ingest runs/ --to archive/ --label '{night}/*.log' --tag cluster=a
+        polars-nccl ingest /shared/runs --to s3://bucket/nccl --dask tcp://scheduler:8786
         """,
     )
     options.add_sources(parser, where=False)
     parser.add_argument("--to", required=True, metavar="ARCHIVE", help="created if it is missing")
+    parser.add_argument(
+        "--reparse", action="store_true", help="replace the rows of files that it holds already"
+    )
+    parser.add_argument("--dask", metavar="ADDRESS", help="parse on this Dask scheduler's workers")
+    options.add_format(parser)
+
+
+def _compact(commands: options.Commands) -> None:
+    parser = options.command(
+        commands,
+        "compact",
+        "merge an archive's small files, and delete leftovers",
+        "polars-nccl compact archive/",
+    )
+    parser.add_argument("archive", metavar="ARCHIVE")
+    options.add_storage(parser)
     options.add_format(parser)
 
 

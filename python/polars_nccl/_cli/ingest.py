@@ -1,6 +1,7 @@
 """`polars-nccl ingest`"""
 
 from argparse import Namespace
+from contextlib import ExitStack
 from dataclasses import asdict
 from typing import cast
 
@@ -8,11 +9,18 @@ import polars as pl
 
 from polars_nccl._cli.output import show
 from polars_nccl._cli.sources import open_tables
+from polars_nccl._extras import need
 from polars_nccl._ingest import ingest
 from polars_nccl._tables import Source
 
 
 def run(args: Namespace) -> None:
-    report = asdict(ingest(cast("Source", open_tables(args)), args.to))
-    rows = {f"{table}_rows": count for table, count in report.pop("rows").items()}
-    show(pl.DataFrame([report | rows]), args.format)
+    with ExitStack() as stack:
+        executor = None
+        if args.dask is not None:
+            client = stack.enter_context(need("distributed", "dask").Client(args.dask))
+            executor = client.get_executor()
+        tables = cast("Source", open_tables(args))
+        report = asdict(ingest(tables, args.to, executor=executor, reparse=args.reparse))
+    report["rows"] = sum(report["rows"].values())
+    show(pl.DataFrame([report]), args.format)

@@ -10,7 +10,7 @@ Parser = argparse.ArgumentParser
 if TYPE_CHECKING:
     Commands = argparse._SubParsersAction[Parser]
 
-SOURCE = "a file, folder, glob or archive"
+SOURCE = "a file, folder, glob, archive or object-store URL"
 
 
 def command(commands: Commands, name: str, purpose: str, examples: str) -> Parser:
@@ -50,7 +50,13 @@ def add_reading(parser: Parser, *, where: bool = True) -> None:
         metavar="NAME|FILE",
         help="the producer of NPKit dumps, or its npkit_event.h, where ids are ambiguous",
     )
+    add_storage(group)
     group.add_argument("--strict", action="store_true", help="stop if anything cannot be read")
+
+
+def add_storage(parser: argparse._ActionsContainer) -> None:
+    purpose = "for object stores, such as aws_endpoint_url=URL; keep keys in the environment"
+    add_pairs(parser, "--storage-option", purpose)
 
 
 def add_grouping(parser: Parser) -> None:

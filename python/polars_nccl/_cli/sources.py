@@ -12,6 +12,7 @@ def open_tables(args: Namespace, source: Source | None = None) -> Tables:
         labels=args.label,
         tags=dict(args.tag),
         strict=args.strict,
+        storage_options=dict(args.storage_option),
         npkit_events=args.npkit_events,
     )
     tables.watch = progress.watcher()

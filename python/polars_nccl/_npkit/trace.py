@@ -13,7 +13,8 @@ from polars_nccl import _native
 from polars_nccl._files import replacing
 from polars_nccl._npkit.calls import RANK, read_calls, with_jobs
 from polars_nccl._npkit.offsets import estimate
-from polars_nccl._tables import Location, ScanOptions, Source, Tables
+from polars_nccl._storage import Location
+from polars_nccl._tables import ScanOptions, Source, Tables
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

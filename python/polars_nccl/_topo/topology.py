@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_nccl import _native
 from polars_nccl._files import replacing
-from polars_nccl._tables import Location, local_path
+from polars_nccl._storage import Location, Storage, StorageOptions, local_path
 
 Device = int | str
 Devices = Device | Iterable[Device]
@@ -35,9 +35,9 @@ class Topology:
         self._xml = _xml
 
     @classmethod
-    def read(cls, path: Location) -> Topology:
+    def read(cls, path: Location, *, storage_options: StorageOptions | None = None) -> Topology:
         """Reads a file, which may be a skeleton. Raises `ValueError` if it is no whole topology."""
-        return cls(_native.Topology.read(local_path(path)))
+        return cls(_native.Topology.read(local_path(path), Storage(storage_options).native))
 
     def write(self, path: Location) -> None:
         """Writes XML for `NCCL_TOPO_FILE`. Unknown attributes and elements stay; comments go."""

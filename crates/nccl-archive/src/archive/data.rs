@@ -2,21 +2,22 @@
 
 use std::io;
 
+use bytes::Bytes;
 use nccl_parse::arrow::array::RecordBatch;
 use nccl_parse::arrow::datatypes::{DataType, SchemaRef};
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use super::log::DataFile;
-use super::store::{Store, Upload};
+use crate::storage::{Store, Upload};
 use crate::{Error, Result};
 
 /// Bounds a writer's memory, and is the unit that a reader's filter can skip.
-const ROW_GROUP_ROWS: usize = 1 << 17;
+const ROW_GROUP_ROWS: usize = 1 << 16;
 
 pub(super) struct DataWriter {
     writer: ArrowWriter<Box<dyn Upload>>,
@@ -26,8 +27,8 @@ pub(super) struct DataWriter {
 }
 
 impl DataWriter {
-    pub fn new(store: &dyn Store, table: &str, schema: SchemaRef) -> Result<Self> {
-        let path = format!("{table}/{}.parquet", uuid::Uuid::new_v4().simple());
+    pub fn new(store: &dyn Store, table: &str, part: &str, schema: SchemaRef) -> Result<Self> {
+        let path = format!("{table}/{part}.parquet");
         let place = store.locate(&path);
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
@@ -57,6 +58,16 @@ impl DataWriter {
         self.writer.write(batch).map_err(failed("write", &self.place))
     }
 
+    pub fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    /// Ends the row group if it has more than so many rows.
+    pub fn end_group_over(&mut self, rows: usize) -> Result<()> {
+        let over = self.writer.in_progress_rows() > rows;
+        if over { self.writer.flush().map_err(failed("write", &self.place)) } else { Ok(()) }
+    }
+
     pub fn finish(self) -> Result<DataFile> {
         let upload = self.writer.into_inner().map_err(failed("write", &self.place))?;
         let bytes = upload.finish().map_err(Error::io("write", &self.place))?;
@@ -64,19 +75,16 @@ impl DataWriter {
     }
 }
 
-/// Reads some columns of a file.
 pub(super) fn read(
     store: &dyn Store,
     file: &DataFile,
-    columns: &[&str],
-) -> Result<ParquetRecordBatchReader> {
+) -> Result<ParquetRecordBatchReaderBuilder<Bytes>> {
     let place = store.locate(&file.path);
-    let content = store.read(&file.path)?;
-    let content = content.ok_or_else(|| Error::Archive(format!("{place} is missing")))?;
-    let builder =
+    let content =
+        store.read(&file.path)?.ok_or_else(|| Error::Archive(format!("{place} is missing")))?;
+    let reader =
         ParquetRecordBatchReaderBuilder::try_new(content).map_err(failed("read", &place))?;
-    let mask = ProjectionMask::columns(builder.parquet_schema(), columns.iter().copied());
-    builder.with_projection(mask).build().map_err(failed("read", &place))
+    Ok(reader.with_batch_size(1 << 13))
 }
 
 /// Unwraps the storage's own error, so that a full disk is reported as one.

@@ -2,65 +2,71 @@
 //!
 //! `docs/archive.md` in the repository specifies the format.
 
+mod compact;
 mod data;
 mod ingest;
+mod ledger;
 mod log;
-mod store;
+mod parts;
+mod schema;
 
 use std::path::Path;
 use std::sync::Arc;
 
-pub use ingest::{Ingested, ingest};
-use log::State;
+pub use compact::{Compacted, compact};
+pub use ingest::{Ingest, IngestOptions, Ingested, Problem, Staged, Task, ingest};
+pub(crate) use log::FIRST_COMMIT;
+use log::Log;
 use nccl_parse::Table;
-use store::{LocalStore, Store};
 
+use crate::storage::{self, StorageOptions, Store};
 use crate::{Error, Result};
 
 pub(crate) fn is_archive(folder: &Path) -> bool {
-    folder.join(log::commit_name(0)).is_file()
+    folder.join(FIRST_COMMIT).is_file()
 }
 
 /// An archive as of its latest commit when it was opened.
 #[derive(Clone)]
-pub struct Archive {
-    store: Arc<dyn Store>,
-    state: State,
-}
+pub struct Archive(Log);
 
 impl Archive {
-    /// Reads an archive's log.
-    pub fn open(location: impl AsRef<Path>) -> Result<Self> {
-        let store = Arc::new(LocalStore::new(location.as_ref())?);
-        let state = State::read(&*store)?
-            .ok_or_else(|| Error::Archive(format!("{} is not an archive", store.locate(""))))?;
-        Ok(Self { store, state })
+    /// Reads the log of the archive at a path or URL.
+    pub fn open(location: impl AsRef<Path>, options: &StorageOptions) -> Result<Self> {
+        let store = storage::open(location.as_ref(), options)?;
+        let place = store.locate("");
+        Self::open_in(store)?
+            .ok_or_else(|| Error::Archive(format!("there is no archive at {place}")))
     }
 
-    /// Opens an archive, or starts one in a place that is empty or missing.
-    fn open_or_create(location: &Path) -> Result<Self> {
-        let store = Arc::new(LocalStore::new(location)?);
-        let state = State::read_or_create(&*store)?;
-        Ok(Self { store, state })
+    pub(crate) fn open_in(store: Arc<dyn Store>) -> Result<Option<Self>> {
+        Ok(Log::open(store)?.map(Self))
     }
 
-    /// The archive's absolute path.
+    /// The archive's absolute path or URL.
     pub fn location(&self) -> String {
-        self.store.locate("")
+        self.0.store.locate("")
     }
 
-    /// The names of the label columns. Each Parquet file has those of its own ingest.
+    /// The names of the label columns. Each Parquet file has only some of them.
     pub fn labels(&self) -> &[String] {
-        &self.state.labels
+        &self.0.state.labels
     }
 
-    /// The absolute paths of a table's Parquet files.
+    /// The absolute paths or URLs of a table's Parquet files.
     pub fn files(&self, table: Table) -> Vec<String> {
-        self.state.files_of(table.name()).map(|file| self.store.locate(&file.path)).collect()
+        self.0.state.files_of(table.name()).map(|file| self.0.store.locate(&file.path)).collect()
     }
 
     /// How many rows a table has.
     pub fn rows(&self, table: Table) -> u64 {
-        self.state.files_of(table.name()).map(|file| file.rows).sum()
+        self.0.state.files_of(table.name()).map(|file| file.rows).sum()
+    }
+
+    /// Whether a later commit has removed a file of this table, so that reading it may fail.
+    pub fn is_outdated(&self, table: Table) -> Result<bool> {
+        let mut later = self.0.clone();
+        later.catch_up()?;
+        Ok(self.0.state.files_of(table.name()).any(|file| later.was_removed(&file.path)))
     }
 }

@@ -1,6 +1,7 @@
 //! Gathers the files of each NPKit dump into one entry.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use nccl_parse::Dump;
 
@@ -11,7 +12,8 @@ pub(super) fn gather(entries: Vec<Entry>) -> Vec<Entry> {
         entries.into_iter().partition(|entry| Dump::holds(entry.name()));
     let mut dumps = BTreeMap::new();
     for member in members {
-        let folder = member.path.parent().unwrap_or(&member.path).to_owned();
+        let folder =
+            Path::new(&member.path).parent().map(Path::as_os_str).unwrap_or_default().to_owned();
         let dump = dumps.entry(folder).or_insert_with_key(|path| {
             let reached = member.reached.strip_suffix(member.name()).unwrap_or_default();
             // A dump that is the source itself goes by its folder's name, as a single file does.
@@ -24,6 +26,7 @@ pub(super) fn gather(entries: Vec<Entry>) -> Vec<Entry> {
                     .rsplit_once('/')
                     .map_or_else(own_name, |(above, _)| above)
                     .to_owned(),
+                bucket: member.bucket.clone(),
                 ..Entry::default()
             }
         });

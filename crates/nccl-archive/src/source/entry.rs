@@ -1,14 +1,19 @@
 //! One listed file, and the way to its content.
 
+use std::ffi::OsString;
 use std::fs::{File, Metadata};
 use std::io::{self, BufRead, BufReader, Read};
-use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
 use chrono::{DateTime, Utc};
 use flate2::bufread::MultiGzDecoder;
-use nccl_parse::{Dump, Kind, Origin, Parser};
+use nccl_parse::{Dump, Origin, Outcome, Parser};
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::digest::{Digest, Digesting, Member};
+use crate::Error;
+use crate::storage::Bucket;
 use crate::work::Control;
 
 /// Small enough to stay in the processor's cache between the read and the parse.
@@ -16,10 +21,10 @@ const BUFFER_BYTES: usize = 1 << 18;
 /// A file of records is held whole. NPKit's largest has 32 MiB.
 const MOST_RECORD_BYTES: u64 = 1 << 29;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(crate) struct Entry {
-    /// Absolute, with links resolved.
-    pub path: PathBuf,
+    /// Absolute, with links resolved; or a URL.
+    pub path: OsString,
     /// The absolute path by which the file was reached, which gives its labels and its order.
     pub reached: String,
     /// The path below the source.
@@ -31,12 +36,22 @@ pub(crate) struct Entry {
     pub fault: Option<String>,
     /// The files of an NPKit dump, for which this entry is the folder.
     pub members: Vec<Entry>,
+    #[serde(skip)]
+    pub bucket: Option<Arc<Bucket>>,
 }
 
-pub(super) fn modified(metadata: &Metadata) -> Option<DateTime<Utc>> {
+pub(crate) fn modified(metadata: &Metadata) -> Option<DateTime<Utc>> {
     // The conversion that chrono offers panics on times that a file system can hold.
     let since = metadata.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
     DateTime::from_timestamp(since.as_secs().try_into().ok()?, since.subsec_nanos())
+}
+
+/// A file as it was parsed.
+pub(crate) struct Parsed {
+    pub origin: Origin,
+    pub outcome: Outcome,
+    /// `None` unless all the content that can be had was read.
+    pub digest: Option<Digest>,
 }
 
 impl Entry {
@@ -45,15 +60,16 @@ impl Entry {
         self.id_at(self.size, self.modified)
     }
 
-    /// The work of reading the file, in bytes. Opening one is worth a few thousand.
+    /// The work of reading the file, in bytes. Opening one is worth thousands, and a request more.
     pub fn cost(&self) -> u64 {
-        self.size + 4096
+        let opening = if self.bucket.is_some() { 1 << 16 } else { 1 << 12 };
+        self.size + opening * self.members.len().max(1) as u64
     }
 
     fn id_at(&self, size: u64, modified: Option<DateTime<Utc>>) -> i64 {
         let micros = modified.map_or(0, |time| time.timestamp_micros());
         let state = xxh3_64_with_seed(&micros.to_le_bytes(), size);
-        xxh3_64_with_seed(self.path.as_os_str().as_encoded_bytes(), state) as i64
+        xxh3_64_with_seed(self.path.as_encoded_bytes(), state) as i64
     }
 
     fn origin(&self, size: u64, modified: Option<DateTime<Utc>>) -> Origin {
@@ -67,16 +83,6 @@ impl Entry {
         }
     }
 
-    /// The file as it is now. What is appended while it is read belongs to a later `file_id`.
-    pub fn open(&self) -> io::Result<(Origin, io::Take<File>)> {
-        if let Some(fault) = &self.fault {
-            return Err(io::Error::other(fault.clone()));
-        }
-        let file = File::open(&self.path)?;
-        let metadata = file.metadata()?;
-        Ok((self.origin(metadata.len(), modified(&metadata)), file.take(metadata.len())))
-    }
-
     pub fn is_dump(&self) -> bool {
         !self.members.is_empty()
     }
@@ -86,17 +92,33 @@ impl Entry {
         self.reached.rsplit('/').next().unwrap_or_default()
     }
 
+    /// The file as it is now. What is appended while it is read belongs to a later `file_id`.
+    pub fn open<'a>(&'a self, control: &'a Control) -> io::Result<(Origin, io::Take<Stored<'a>>)> {
+        let mut stored = Stored { inner: Box::new(io::empty()), entry: self, control };
+        let (mut size, mut time) = (self.size, self.modified);
+        if let Some(fault) = &self.fault {
+            return Err(io::Error::other(fault.clone()));
+        } else if let Some(bucket) = &self.bucket {
+            stored.unless_stopped()?;
+            let download = bucket.download(&self.reached[bucket.url.len() + 1..]);
+            stored.inner = Box::new(download.map_err(|error| stored.failed(error))?);
+        } else {
+            let file = File::open(&self.path)?;
+            let metadata = file.metadata()?;
+            (size, time, stored.inner) = (metadata.len(), modified(&metadata), Box::new(file));
+        }
+        Ok((self.origin(size, time), stored.take(size)))
+    }
+
     /// What the first `most` stored bytes hold.
     pub fn content<'a>(
-        &self,
+        &'a self,
         control: &'a Control,
         most: u64,
     ) -> io::Result<(Origin, Box<dyn BufRead + 'a>)> {
-        let (origin, file) = self.open()?;
-        let capacity = file.limit().clamp(1, BUFFER_BYTES as u64) as usize;
-        let stored =
-            BufReader::with_capacity(capacity, Watched { inner: file.take(most), control });
-        Ok((origin, decompressed(stored)?))
+        let (origin, stored) = self.open(control)?;
+        let capacity = stored.limit().clamp(1, BUFFER_BYTES as u64) as usize;
+        Ok((origin, decompressed(BufReader::with_capacity(capacity, stored.take(most)))?))
     }
 
     /// The start of a dump's file. Records can look like any magic number, so here the name decides.
@@ -104,7 +126,7 @@ impl Entry {
         let mut bytes = Vec::with_capacity(self.size.min(most).min(MOST_RECORD_BYTES) as usize);
         let content: Box<dyn Read> = match self.name().contains('.') {
             true => self.content(control, u64::MAX)?.1,
-            false => Box::new(Watched { inner: self.open()?.1, control }),
+            false => Box::new(self.open(control)?.1),
         };
         content.take(most.min(MOST_RECORD_BYTES + 1)).read_to_end(&mut bytes)?;
         match bytes.len() as u64 > MOST_RECORD_BYTES {
@@ -113,21 +135,40 @@ impl Entry {
         }
     }
 
-    /// Parses the first `most` stored bytes, or a whole dump.
-    pub fn parse(&self, parser: &mut Parser, control: &Control, most: u64) -> Option<Kind> {
-        if self.is_dump() {
+    /// Parses the file or the dump. Only if it is to `digest` it too, it says what it found.
+    pub fn parse(&self, parser: &mut Parser, control: &Control, digest: bool) -> Option<Parsed> {
+        let listed = || self.origin(self.size, self.modified);
+        let keep = |origin: &Origin| digest.then(|| origin.clone());
+        let (origin, outcome, digest) = if self.is_dump() {
+            let members = Mutex::new(Vec::new());
+            let read = |index: usize, most| {
+                let member = &self.members[index];
+                let bytes = member.records(control, most)?;
+                if digest && (bytes.len() as u64) < most {
+                    let member = Member::new(member.name(), &bytes);
+                    members.lock().into_iter().for_each(|mut members| members.push(member));
+                }
+                Ok(bytes)
+            };
             let files = self.members.iter().map(|member| (member.name(), member.size)).collect();
-            let read = |index: usize, most| self.members[index].records(control, most);
-            return parser
-                .parse_dump(self.origin(self.size, self.modified), &Dump { files, read: &read });
-        }
-        match self.content(control, most) {
-            Ok((origin, mut content)) => parser.parse(origin, &mut content),
-            Err(error) => {
-                parser.unreadable(self.origin(self.size, self.modified), error);
-                None
+            let outcome = parser.parse_dump(listed(), &Dump { files, read: &read });
+            (keep(&listed()), outcome, members.into_inner().ok().map(Digest::of_dump))
+        } else {
+            match self.content(control, u64::MAX) {
+                Ok((origin, mut content)) if !digest => {
+                    (None, parser.parse(origin, &mut content), None)
+                }
+                Ok((origin, content)) => {
+                    let mut content = Digesting::new(content);
+                    let (kept, outcome) = (keep(&origin), parser.parse(origin, &mut content));
+                    // A parser leaves a file that is none of ours after its first bytes.
+                    let all = !outcome.whole || content.fill_buf().is_ok_and(<[u8]>::is_empty);
+                    (kept, outcome, all.then(|| content.finish()))
+                }
+                Err(error) => (keep(&listed()), parser.unreadable(listed(), error), None),
             }
-        }
+        };
+        origin.map(|origin| Parsed { origin, outcome, digest })
     }
 }
 
@@ -144,18 +185,36 @@ fn decompressed<'a>(mut stored: impl BufRead + 'a) -> io::Result<Box<dyn BufRead
     Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, inner)))
 }
 
-/// Counts what is read, and gives up when the job is stopped.
-struct Watched<'a, R> {
-    inner: R,
+/// A file's bytes as stored. It counts what is read, and gives up when the job is stopped.
+pub(crate) struct Stored<'a> {
+    inner: Box<dyn Read>,
+    entry: &'a Entry,
     control: &'a Control,
 }
 
-impl<R: Read> Read for Watched<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+impl Stored<'_> {
+    fn unless_stopped(&self) -> io::Result<()> {
         if self.control.is_stopped() {
-            return Err(io::Error::other("the work was stopped"));
+            Err(io::Error::other("the work was stopped"))
+        } else {
+            Ok(())
         }
-        let count = self.inner.read(buffer)?;
+    }
+
+    /// A server that stays away after all retries is no fault of this file, and ends the whole job.
+    fn failed(&self, error: io::Error) -> io::Error {
+        if self.entry.bucket.is_some() && error.kind() == io::ErrorKind::Other {
+            let cause = io::Error::other(error.to_string());
+            self.control.fail(Error::io("read", &self.entry.reached)(cause));
+        }
+        error
+    }
+}
+
+impl Read for Stored<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.unless_stopped()?;
+        let count = self.inner.read(buffer).map_err(|error| self.failed(error))?;
         self.control.advance(count as u64);
         Ok(count)
     }

@@ -33,13 +33,12 @@ impl Place {
         let file = self.reached.get(self.below..).filter(|file| !file.is_empty()).unwrap_or(".");
         Entry {
             file: file.to_owned(),
-            path: self.real,
+            path: self.real.into(),
             reached: self.reached,
             size: metadata.as_ref().map_or(0, |metadata| metadata.len()),
             modified: metadata.as_ref().ok().and_then(|metadata| modified(metadata)),
-            labels: Vec::new(),
             fault: metadata.err().map(|error| error.to_string()),
-            members: Vec::new(),
+            ..Entry::default()
         }
     }
 }
@@ -52,8 +51,7 @@ enum Found {
     Archive(String),
 }
 
-pub(super) fn list(sources: &[&Path]) -> Result<Listing> {
-    let mut listing = Listing::default();
+pub(super) fn list(sources: &[&Path], listing: &mut Listing) -> Result<()> {
     let mut pending = Vec::new();
     let mut seen = HashSet::new();
     for source in sources {
@@ -61,7 +59,7 @@ pub(super) fn list(sources: &[&Path]) -> Result<Listing> {
             if !is_archive(&place.real) {
                 pending.push(place);
             } else if seen.insert(fs::canonicalize(&place.real).unwrap_or(place.real.clone())) {
-                listing.archives.push(Archive::open(&place.real)?);
+                listing.archives.push(Archive::open(&place.real, &Default::default())?);
             }
         }
     }
@@ -77,7 +75,9 @@ pub(super) fn list(sources: &[&Path]) -> Result<Listing> {
         for found in visit(place, metadata, &seen) {
             match found {
                 Found::File(entry, inode) => {
-                    if seen.insert(entry.path.clone()) && inode.is_none_or(|id| inodes.insert(id)) {
+                    if seen.insert(entry.path.clone().into())
+                        && inode.is_none_or(|id| inodes.insert(id))
+                    {
                         listing.entries.push(entry);
                     }
                 }
@@ -87,7 +87,7 @@ pub(super) fn list(sources: &[&Path]) -> Result<Listing> {
             }
         }
     }
-    Ok(listing)
+    Ok(())
 }
 
 /// A dump's file is what its name and folder say, even if it is a link to an equal one.
@@ -143,7 +143,7 @@ fn hard_link(_: &Metadata) -> Option<(u64, u64)> {
     None
 }
 
-fn has_wildcard(text: &str) -> bool {
+pub(super) fn has_wildcard(text: &str) -> bool {
     text.contains(['*', '?', '['])
 }
 
@@ -187,7 +187,16 @@ fn matches(pattern: &Path) -> Result<Vec<Place>> {
         .map_err(|error| Error::Invalid(format!("{name} is no file and no glob: {}", error.msg)))?;
     // A folder that cannot be searched is listed, and so becomes a problem.
     let paths = paths.map(|path| path.unwrap_or_else(|error| error.path().to_owned()));
-    let places = paths.map(|path| place(&path, &base)).collect::<Result<Vec<_>>>()?;
+    let mut paths: Vec<PathBuf> = paths.collect();
+    // As in a folder, an archive among result files is passed over, and so is all within it.
+    let folders: HashSet<&Path> =
+        paths.iter().flat_map(|path| path.ancestors().take_while(|above| *above != base)).collect();
+    let archives: Vec<PathBuf> =
+        folders.into_iter().filter(|folder| is_archive(folder)).map(Path::to_owned).collect();
+    if paths.iter().any(|path| !archives.contains(path)) {
+        paths.retain(|path| !archives.iter().any(|archive| path.starts_with(archive)));
+    }
+    let places = paths.iter().map(|path| place(path, &base)).collect::<Result<Vec<_>>>()?;
     match places.is_empty() {
         true => Err(Error::NotFound(format!("no file matches {name}"))),
         false => Ok(places),

@@ -1,18 +1,24 @@
 //! Sources: from the paths that a user gives to a labelled list of files.
 
+mod digest;
 mod dump;
 mod entry;
 mod local;
+mod remote;
 
+use std::collections::{HashMap, HashSet};
 use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use digest::{Digest, Digesting};
 use encoding_rs_io::DecodeReaderBytes;
-pub(crate) use entry::Entry;
+pub(crate) use entry::{Entry, Parsed, modified};
 use nccl_parse::{NpkitEvents, Parser, Request};
+use serde::{Deserialize, Serialize};
 
+use crate::storage::{Location, StorageOptions};
 use crate::work::{Control, guarded, thread_pool};
 use crate::{Archive, Error, Labels, Result, Scan};
 
@@ -21,7 +27,31 @@ use crate::{Archive, Error, Labels, Result, Scan};
 pub struct Options {
     pub(crate) patterns: Vec<String>,
     pub(crate) tags: Vec<(String, String)>,
-    npkit_events: Option<NpkitEvents>,
+    npkit_events: Option<String>,
+    storage: StorageOptions,
+}
+
+/// What a parser must be told about some sources' files.
+#[derive(Clone, Deserialize, Serialize)]
+pub(crate) struct Reading {
+    pub labels: Vec<String>,
+    /// A producer's name, or the text of a header.
+    npkit_events: Option<String>,
+}
+
+impl Reading {
+    pub fn complete(&self, request: Request) -> Request {
+        let given = self.npkit_events.as_deref();
+        let events = given.and_then(|text| {
+            NpkitEvents::of_producer(text).or_else(|| NpkitEvents::of_header(text))
+        });
+        request.labels(self.labels.clone()).npkit_events(events)
+    }
+}
+
+/// A name without the ending that compressing the file gave it.
+pub(crate) fn uncompressed_name(name: &str) -> &str {
+    name.strip_suffix(".gz").or_else(|| name.strip_suffix(".zst")).unwrap_or(name)
 }
 
 impl Options {
@@ -37,19 +67,27 @@ impl Options {
         self
     }
 
+    /// Says how to reach object stores.
+    pub fn storage(self, storage: StorageOptions) -> Self {
+        Self { storage, ..self }
+    }
+
     /// Gives NPKit's event names: a producer, such as `rccl`, or the path of an `npkit_event.h`.
     pub fn npkit_events(mut self, producer_or_header: impl AsRef<Path>) -> Result<Self> {
         let path = producer_or_header.as_ref();
-        self.npkit_events = path.to_str().and_then(NpkitEvents::of_producer);
+        self.npkit_events = path
+            .to_str()
+            .filter(|name| NpkitEvents::of_producer(name).is_some())
+            .map(str::to_owned);
         if self.npkit_events.is_none() {
             let invalid = |why: String| Error::Invalid(format!("{} {why}", path.display()));
-            let text = std::fs::read(path).map_err(|error| {
+            let text = read_text(path, &self.storage).map_err(|error| {
                 let known = NpkitEvents::producers().join(", ");
                 invalid(format!("is no known producer ({known}) and no readable header: {error}"))
             })?;
-            let events = NpkitEvents::of_header(&String::from_utf8_lossy(&text));
-            self.npkit_events =
-                Some(events.ok_or_else(|| invalid("defines no NPKIT_EVENT_*".into()))?);
+            NpkitEvents::of_header(&text)
+                .ok_or_else(|| invalid("defines no NPKIT_EVENT_*".into()))?;
+            self.npkit_events = Some(text);
         }
         Ok(self)
     }
@@ -60,9 +98,8 @@ impl Options {
 pub struct Sources {
     /// In path order.
     pub(crate) entries: Arc<[Entry]>,
-    labels: Vec<String>,
+    pub(crate) reading: Reading,
     unmatched: Vec<String>,
-    npkit_events: Option<NpkitEvents>,
     archives: Vec<Archive>,
 }
 
@@ -75,31 +112,48 @@ struct Listing {
     passed_over: Vec<String>,
 }
 
+impl Listing {
+    fn of(sources: &[&Path], storage: &StorageOptions) -> Result<Self> {
+        let (mut listing, mut paths, mut buckets) = (Self::default(), Vec::new(), HashMap::new());
+        for source in sources {
+            match Location::of(source) {
+                Location::Local(path) => paths.push(path),
+                Location::Url(url) => remote::list(url, &mut buckets, storage, &mut listing)?,
+            }
+        }
+        let mut seen = HashSet::new();
+        listing.entries.retain(|entry| seen.insert(entry.reached.clone()));
+        listing.archives.retain(|archive| seen.insert(archive.location()));
+        thread_pool()?.install(|| local::list(&paths, &mut listing))?;
+        Ok(listing)
+    }
+}
+
 impl Sources {
-    /// Lists files, folders, globs and archives. A file reached twice is listed once.
+    /// Lists files, folders, globs and archives, by path or URL. A file reached twice is listed once.
     ///
     /// # Errors
     ///
     /// If a source does not exist, or no file of any source is recognised.
     pub fn find(sources: &[impl AsRef<Path>], options: &Options) -> Result<Self> {
         let sources: Vec<&Path> = sources.iter().map(AsRef::as_ref).collect();
-        let mut listing = thread_pool()?.install(|| local::list(&sources))?;
+        let mut listing = Listing::of(&sources, &options.storage)?;
         listing.entries = dump::gather(listing.entries);
         listing.entries.sort_by(|a, b| a.reached.cmp(&b.reached));
         let paths: Vec<&str> = listing.entries.iter().map(|entry| &*entry.reached).collect();
         let Labels { names, values, unmatched } = Labels::of(&paths, options)?;
         listing.entries.iter_mut().zip(values).for_each(|(entry, values)| entry.labels = values);
-        if listing.archives.is_empty() && !guarded(|| Ok(any_recognised(&listing.entries)))? {
+        if listing.archives.is_empty() && !guarded(|| any_recognised(&listing.entries))? {
             return Err(nothing_recognised(&sources, &listing));
         }
         let Listing { entries, archives, .. } = listing;
-        let npkit_events = options.npkit_events.clone();
-        Ok(Self { entries: entries.into(), labels: names, unmatched, npkit_events, archives })
+        let reading = Reading { labels: names, npkit_events: options.npkit_events.clone() };
+        Ok(Self { entries: entries.into(), reading, unmatched, archives })
     }
 
     /// The names of the files' label columns.
     pub fn labels(&self) -> &[String] {
-        &self.labels
+        &self.reading.labels
     }
 
     /// The label patterns that matched no file.
@@ -124,24 +178,20 @@ impl Sources {
 
     /// Starts parsing the files. The request's labels and event names are replaced by these files'.
     pub fn scan(&self, request: Request) -> Result<Scan> {
-        Scan::start(Arc::clone(&self.entries), self.complete(request), false)
+        Scan::start(Arc::clone(&self.entries), self.reading.complete(request), false)
     }
 
     /// Like [`Sources::scan`], for a caller who may want only the first rows: it reads less ahead.
     pub fn scan_head(&self, request: Request) -> Result<Scan> {
-        Scan::start(Arc::clone(&self.entries), self.complete(request), true)
-    }
-
-    pub(crate) fn complete(&self, request: Request) -> Request {
-        request.labels(self.labels.clone()).npkit_events(self.npkit_events.clone())
+        Scan::start(Arc::clone(&self.entries), self.reading.complete(request), true)
     }
 }
 
 /// The text of one small file, which may be compressed or UTF-16.
-pub fn read_text(source: impl AsRef<Path>) -> Result<String> {
+pub fn read_text(source: impl AsRef<Path>, storage: &StorageOptions) -> Result<String> {
     const MOST_BYTES: u64 = 1 << 24;
     let (source, control) = (source.as_ref(), Control::default());
-    let listing = thread_pool()?.install(|| local::list(&[source]))?;
+    let listing = Listing::of(&[source], storage)?;
     let invalid = |why| Error::Invalid(format!("{} {why}", source.display()));
     let [entry] = &listing.entries[..] else { return Err(invalid("is not one file")) };
     let mut bytes = Vec::new();
@@ -154,17 +204,22 @@ pub fn read_text(source: impl AsRef<Path>) -> Result<String> {
     }
 }
 
-fn any_recognised(entries: &[Entry]) -> bool {
+fn any_recognised(entries: &[Entry]) -> Result<bool> {
     let request = Request::default();
     let mut discard = |_, _| ControlFlow::Continue(());
     let mut parser = Parser::new(&request, &mut discard);
     let control = Control::default();
+    let mut recognised = |entry: &Entry, most| {
+        entry
+            .content(&control, most)
+            .is_ok_and(|(origin, mut content)| parser.parse(origin, &mut content).kind.is_some())
+    };
     // Huge files are tried last, and first only by their start, which nearly always settles it.
     const START: u64 = 1 << 18;
-    let mut recognised = |entry: &Entry, most| entry.parse(&mut parser, &control, most).is_some();
-    entries.iter().any(Entry::is_dump)
+    let found = entries.iter().any(Entry::is_dump)
         || entries.iter().any(|entry| recognised(entry, START))
-        || entries.iter().any(|entry| entry.size > START && recognised(entry, u64::MAX))
+        || entries.iter().any(|entry| entry.size > START && recognised(entry, u64::MAX));
+    control.take_failure().map_or(Ok(found), Err)
 }
 
 fn nothing_recognised(sources: &[&Path], listing: &Listing) -> Error {
@@ -178,7 +233,10 @@ fn nothing_recognised(sources: &[&Path], listing: &Listing) -> Error {
             if count == 1 { "" } else { "s" },
         ),
     };
-    if let Some((entry, error)) = listing.entries.iter().find_map(|e| Some((e, e.open().err()?))) {
+    let control = Control::default();
+    if let Some((entry, error)) =
+        listing.entries.iter().find_map(|e| Some((e, e.open(&control).err()?)))
+    {
         message += &format!("; could not read {}: {error}", entry.file);
     }
     if let Some(archive) = listing.passed_over.first() {

@@ -266,6 +266,11 @@ impl Table {
         Table::ALL.iter().copied().find(|table| table.name() == name)
     }
 
+    #[inline]
+    pub(super) fn holds_measurements(self) -> bool {
+        matches!(self, Table::Perf | Table::NpkitEvents)
+    }
+
     /// Whether any table has a column with this name, in any letter case.
     pub fn is_built_in_column(name: &str) -> bool {
         let own = Table::ALL.iter().flat_map(|table| table.fields());

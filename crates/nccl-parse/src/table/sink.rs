@@ -53,6 +53,7 @@ pub(crate) struct Sink<'a> {
     pending: Vec<Pending>,
     origin: Arc<Origin>,
     stopped: bool,
+    measured: bool,
 }
 
 pub(crate) struct Branch<'a> {
@@ -80,12 +81,18 @@ impl<'a> Sink<'a> {
             pending: Table::ALL.iter().map(pending).collect(),
             origin: Arc::default(),
             stopped: false,
+            measured: false,
         }
     }
 
     /// Rows pushed from now on belong to this origin.
     pub fn begin(&mut self, origin: Arc<Origin>) {
-        self.origin = origin;
+        (self.origin, self.measured) = (origin, false);
+    }
+
+    /// Whether the present origin has given any measurement.
+    pub fn measured(&self) -> bool {
+        self.measured
     }
 
     pub fn wants(&self, table: Table) -> bool {
@@ -128,6 +135,7 @@ impl<'a> Sink<'a> {
     fn count(&mut self, table: Table, rows: usize) {
         let pending = &mut self.pending[table as usize];
         pending.rows += rows;
+        self.measured |= table.holds_measurements();
         match pending.runs.last_mut() {
             Some((origin, count)) if Arc::ptr_eq(origin, &self.origin) => *count += rows,
             _ => pending.runs.push((Arc::clone(&self.origin), rows)),
@@ -152,6 +160,7 @@ impl<'a> Sink<'a> {
     pub fn forward(&mut self, table: Table, batch: RecordBatch) {
         self.flush(Table::Problems);
         self.flush(table);
+        self.measured |= table.holds_measurements();
         self.stopped = self.stopped || (self.emit)(table, batch).is_break();
     }
 

@@ -147,7 +147,7 @@ pub fn parse_with(request: &Request, input: &mut dyn BufRead) -> Parsed {
         ControlFlow::Continue(())
     };
     let mut parser = Parser::new(request, &mut keep);
-    let kind = parser.parse(Origin::named("input"), input);
+    let kind = parser.parse(Origin::named("input"), input).kind;
     parser.finish();
     Parsed { kind, tables }
 }

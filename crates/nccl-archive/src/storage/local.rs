@@ -1,43 +1,46 @@
-//! Where an archive's files are kept. Names are relative, with forward slashes.
+//! A folder of a local or a network file system.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use bytes::Bytes;
 use tempfile::NamedTempFile;
 
+use super::{Store, Upload};
 use crate::{Error, Result};
 
 /// How the name of a file that is still being written ends.
-pub(super) const UNFINISHED: &str = ".unfinished";
+const UNFINISHED: &str = ".unfinished";
+/// An unfinished file may be too new to be locked yet, or on a file system without locks.
+const TOO_NEW: Duration = Duration::from_millis(200);
+const SURELY_DEAD: Duration = Duration::from_secs(24 * 3600);
 
-pub(super) trait Store: Send + Sync {
-    /// The absolute path or URL of a name.
-    fn locate(&self, name: &str) -> String;
-    /// `None` if there is no such file.
-    fn read(&self, name: &str) -> Result<Option<Bytes>>;
-    /// Writes a whole file at once, unless the name is taken. Says whether it did.
-    fn create(&self, name: &str, content: Bytes) -> Result<bool>;
-    /// Starts a file that appears, or replaces another, only when it is finished.
-    fn upload(&self, name: &str) -> Result<Box<dyn Upload>>;
-    /// A missing file is no error.
-    fn delete(&self, name: &str) -> Result<()>;
-    /// The names of the files and folders at the top.
-    fn top(&self) -> Result<Vec<String>>;
-}
-
-/// Dropping one that is not finished discards it.
-pub(super) trait Upload: Write + Send {
-    /// Returns the file's size.
-    fn finish(self: Box<Self>) -> io::Result<u64>;
-}
-
-pub(super) struct LocalStore(PathBuf);
+pub(crate) struct LocalStore(PathBuf);
 
 impl LocalStore {
     pub fn new(root: &Path) -> Result<Self> {
         std::path::absolute(root).map(Self).map_err(Error::io("find", root.display()))
+    }
+
+    fn names_in(&self, folder: &str) -> Result<Vec<String>> {
+        let names = || -> io::Result<Vec<String>> {
+            let entries = unless_missing(fs::read_dir(self.0.join(folder)))?.into_iter().flatten();
+            entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        };
+        names().map_err(Error::io("list", self.locate(folder)))
+    }
+
+    /// The names within the folders at the top.
+    fn all(&self) -> Result<Vec<String>> {
+        let mut all = Vec::new();
+        for folder in self.top()? {
+            if folder != "lost+found" && self.0.join(&folder).is_dir() {
+                all.extend(self.names_in(&folder)?.iter().map(|name| format!("{folder}/{name}")));
+            }
+        }
+        Ok(all)
     }
 
     fn start(&self, name: &str) -> io::Result<LocalUpload> {
@@ -49,6 +52,8 @@ impl LocalStore {
         let mut builder = tempfile::Builder::new();
         let file =
             builder.prefix(".").suffix(UNFINISHED).make_in(folder, |at| File::create_new(at))?;
+        // The lock ends with the process, which tells `sweep` a dead writer from a slow one.
+        let _ = file.as_file().try_lock();
         Ok(LocalUpload { file, path })
     }
 }
@@ -90,11 +95,32 @@ impl Store for LocalStore {
     }
 
     fn top(&self) -> Result<Vec<String>> {
-        let names = || -> io::Result<Vec<String>> {
-            let entries = unless_missing(fs::read_dir(&self.0))?.into_iter().flatten();
-            entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        self.names_in("")
+    }
+
+    fn list(&self) -> Result<Vec<String>> {
+        Ok(self.all()?.into_iter().filter(|name| !name.ends_with(UNFINISHED)).collect())
+    }
+
+    fn sweep(&self) -> Result<u64> {
+        let abandoned = |name: &String| -> io::Result<bool> {
+            let file = File::options().append(true).open(self.0.join(name))?;
+            let age = file.metadata()?.modified()?.elapsed().unwrap_or_default();
+            std::thread::sleep(TOO_NEW.saturating_sub(age));
+            Ok(match file.try_lock() {
+                Ok(()) => self.0.join(name).exists(),
+                Err(TryLockError::WouldBlock) => false,
+                Err(TryLockError::Error(_)) => age > SURELY_DEAD,
+            })
         };
-        names().map_err(Error::io("list", self.locate("")))
+        let mut dead = self.all()?;
+        dead.retain(|name| name.ends_with(UNFINISHED) && abandoned(name).unwrap_or(false));
+        dead.iter().try_for_each(|name| self.delete(name))?;
+        Ok(dead.len() as u64)
+    }
+
+    fn is_remote(&self) -> bool {
+        false
     }
 }
 

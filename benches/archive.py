@@ -1,0 +1,34 @@
+"""Ingest: the first time, with nothing new, and at ten times the size; and opening an archive."""
+
+import random
+import shutil
+from pathlib import Path
+
+import polars_nccl as pn
+from benches.measure import report, report_memory, seconds
+from benches.synthetic import fleet, sweep
+
+
+def run(folder: Path) -> None:
+    small, archive = fleet(folder / "small", 20_000), folder / "archive"
+
+    def first(source: Path) -> float:
+        shutil.rmtree(archive, ignore_errors=True)
+        return seconds(lambda: pn.ingest(source, archive), 1)
+
+    once = min(first(small) for _ in range(3))
+    again = seconds(lambda: pn.ingest(small, archive))
+    report("ingest of 20,000 logs with nothing new", again, once, "the first ingest")
+    large = fleet(folder / "large", 200_000)
+    print(f"ten times the logs: {min(first(large) for _ in range(2)) / once:.1f} times as long")
+    report_memory("ingest of 200,000 logs", "ingest", large, "--to", folder / "memory")
+
+    rng, nightly = random.Random(1), folder / "nightly"
+    for night in range(1000):
+        (folder / f"{night}.log").write_text(sweep(rng, ["a", "b"]))
+        pn.ingest(folder / f"{night}.log", nightly)
+    with_snapshot = seconds(lambda: pn.scan(nightly))
+    (nightly / "_commits/snapshot.json").unlink()
+    report(
+        "opening 1,000 commits", with_snapshot, seconds(lambda: pn.scan(nightly)), "reading each"
+    )

@@ -1,0 +1,239 @@
+//! Adds the tables of some files to an archive: tasks parse and write, and the caller commits.
+
+mod commit;
+mod task;
+mod verdict;
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::channel;
+use std::time::{Duration, Instant};
+
+use nccl_parse::Table;
+use rayon::ThreadPool;
+use task::Job;
+pub use task::{Problem, Staged, Task};
+
+use super::ledger::Ledger;
+use super::log::{Log, MOST_ATTEMPTS, too_contended};
+use super::parts::random_id;
+use crate::source::Entry;
+use crate::storage::{self, StorageOptions};
+use crate::work::{self, Control, Progress, guarded, pool_of};
+use crate::{Error, Result, Sources};
+
+/// Bounds a part's size, and the work that a crash can waste.
+const MOST_SHARE_BYTES: u64 = 1 << 26;
+
+/// How to ingest.
+#[derive(Clone, Debug)]
+pub struct IngestOptions {
+    /// Read again the files that the archive holds, and replace their rows.
+    pub reparse: bool,
+    /// Commit nothing if there is any problem.
+    pub strict: bool,
+    /// How long finished work may wait for the rest before it is committed.
+    pub commit_interval: Duration,
+    /// How to reach the archive, if it is in an object store.
+    pub storage: StorageOptions,
+}
+
+impl Default for IngestOptions {
+    fn default() -> Self {
+        let (commit_interval, storage) = (Duration::from_secs(10), StorageOptions::default());
+        Self { reparse: false, strict: false, commit_interval, storage }
+    }
+}
+
+/// What an ingest did.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Ingested {
+    /// Files that are new in the archive.
+    pub added: u64,
+    /// Files whose rows took the place of older ones.
+    pub replaced: u64,
+    /// Files that it held already.
+    pub skipped: u64,
+    /// The rows written to each table.
+    pub rows: BTreeMap<Table, u64>,
+    /// The problems of the files that were read.
+    pub problems: Vec<Problem>,
+}
+
+/// An ingest under way, for a caller who runs its tasks elsewhere. [`ingest`] does it all here.
+///
+/// Dropping it deletes what is staged and not committed.
+pub struct Ingest {
+    log: Log,
+    ledger: Ledger,
+    pool: Arc<ThreadPool>,
+    options: IngestOptions,
+    job: Job,
+    entries: Arc<[Entry]>,
+    /// Each task's indices into `entries`.
+    shares: Vec<Vec<usize>>,
+    reparsed: Option<HashSet<i64>>,
+    /// How many tasks have not been accepted yet.
+    outstanding: usize,
+    staged: Vec<Staged>,
+    plan_is_noted: bool,
+    last_commit: Instant,
+    losses: usize,
+    report: Ingested,
+}
+
+impl Staged {
+    fn paths(&self) -> impl Iterator<Item = &String> {
+        self.files.iter().map(|file| &file.path)
+    }
+}
+
+impl Ingest {
+    /// Opens or creates the archive, and shares the files that may be new among `workers`.
+    pub fn plan(
+        sources: &Sources,
+        archive: impl AsRef<Path>,
+        options: IngestOptions,
+        workers: usize,
+    ) -> Result<Self> {
+        if let Some(source) = sources.archives().first() {
+            let why =
+                format!("{} is an archive already; to move it, copy its files", source.location());
+            return Err(Error::Invalid(why));
+        }
+        let mut log = Log::open_or_create(storage::open(archive.as_ref(), &options.storage)?)?;
+        let entries = Arc::clone(&sources.entries);
+        let pool = Arc::new(pool_of(work::reader_count(&entries, log.store.is_remote()))?);
+        let mut ledger = Ledger::default();
+        ledger.sync(&mut log, &pool)?;
+        let settled =
+            ledger.records().filter(|old| old.holder.is_some() && !old.failed && !options.reparse);
+        let settled: HashSet<i64> = settled.map(|old| old.file_id).collect();
+        let new: Vec<usize> =
+            (0..entries.len()).filter(|&at| !settled.contains(&entries[at].id())).collect();
+        let cost = |at: &usize| entries[*at].cost();
+        let total: u64 = new.iter().map(cost).sum();
+        // Equal shares, and the same number of them for each worker.
+        let rounds = total.div_ceil(MOST_SHARE_BYTES * workers.max(1) as u64).max(1);
+        let share = (total / (rounds * workers.max(1) as u64) * 21 / 20).max(1 << 20);
+        let shares: Vec<Vec<usize>> = work::runs(&new, cost, share).map(<[_]>::to_vec).collect();
+        Ok(Self {
+            job: Job::new(&*log.store, archive.as_ref(), random_id(), sources.reading.clone())?,
+            reparsed: options.reparse.then(|| entries.iter().map(Entry::id).collect()),
+            report: Ingested { skipped: (entries.len() - new.len()) as u64, ..Ingested::default() },
+            outstanding: shares.len(),
+            staged: Vec::new(),
+            plan_is_noted: false,
+            last_commit: Instant::now(),
+            losses: 0,
+            log,
+            ledger,
+            pool,
+            options,
+            entries,
+            shares,
+        })
+    }
+
+    /// How much each task has to read.
+    pub fn task_bytes(&self) -> Vec<u64> {
+        self.shares
+            .iter()
+            .map(|share| share.iter().map(|&at| self.entries[at].size).sum())
+            .collect()
+    }
+
+    /// The task with this index into [`Ingest::task_bytes`].
+    pub fn task(&self, number: usize) -> Task {
+        let entries = self.shares[number].iter().map(|&at| self.entries[at].clone()).collect();
+        Task { number, entries, job: self.job.clone() }
+    }
+
+    /// Takes one result of each task, and commits when it is time. Returns the numbers of tasks that
+    /// must be run and accepted again, because a compaction took their files for leftovers.
+    pub fn accept(&mut self, staged: Staged) -> Result<Vec<usize>> {
+        self.outstanding -= 1;
+        self.staged.push(staged);
+        if self.options.strict && self.staged.iter().any(|staged| !staged.problems.is_empty()) {
+            return Ok(Vec::new());
+        }
+        // Files that wait are exposed to a compaction, so after one loss none waits again.
+        let due = self.losses > 0 || self.last_commit.elapsed() >= self.options.commit_interval;
+        if self.outstanding > 0 && (self.options.strict || !due) {
+            return Ok(Vec::new());
+        }
+        let lost = self.commit()?;
+        self.last_commit = Instant::now();
+        self.outstanding += lost.len();
+        self.losses += usize::from(!lost.is_empty());
+        if self.losses > MOST_ATTEMPTS { Err(too_contended(&self.log)) } else { Ok(lost) }
+    }
+
+    /// Deletes what tasks wrote that ran twice or died. Call it once every task has been accepted.
+    pub fn tidy(&self) -> Result<()> {
+        let own = format!("/{:016x}-", self.job.run);
+        self.log.discard(self.log.store.list()?.iter().filter(|path| path.contains(&own)));
+        Ok(())
+    }
+
+    /// What was committed. With `strict`, the problems that kept it from committing.
+    pub fn finish(mut self) -> Ingested {
+        let refused = self.staged.iter().flat_map(|staged| staged.problems.iter().cloned());
+        self.report.problems.extend(refused);
+        self.report.problems.sort_by(|a, b| a.file.cmp(&b.file));
+        std::mem::take(&mut self.report)
+    }
+}
+
+impl Drop for Ingest {
+    fn drop(&mut self) {
+        self.log.discard(self.staged.iter().flat_map(Staged::paths));
+    }
+}
+
+/// Adds the sources' files to the archive at a path or URL, which is created if need be.
+///
+/// `watch` is called about ten times a second on the calling thread, and may stop the work.
+pub fn ingest(
+    sources: &Sources,
+    archive: impl AsRef<Path>,
+    options: IngestOptions,
+    mut watch: impl FnMut(Progress) -> ControlFlow<()>,
+) -> Result<Ingested> {
+    let workers = work::reader_count(&sources.entries, false);
+    let mut ingest = Ingest::plan(sources, archive, options, workers)?;
+    let control = &Control::new(ingest.task_bytes().iter().sum());
+    let store = &*Arc::clone(&ingest.log.store);
+    let (sender, results) = channel();
+    let mut waiting: Vec<usize> = (0..ingest.shares.len()).rev().collect();
+    pool_of(workers)?.in_place_scope(|scope| {
+        let mut running = 0;
+        while running > 0 || (!waiting.is_empty() && !control.is_stopped()) {
+            while running < workers
+                && !control.is_stopped()
+                && let Some(number) = waiting.pop()
+            {
+                let (task, sender) = (ingest.task(number), sender.clone());
+                scope.spawn(move |_| drop(sender.send(guarded(|| task.stage(store, control)))));
+                running += 1;
+            }
+            let result = results.recv_timeout(Duration::from_millis(100)).ok();
+            running -= usize::from(result.is_some());
+            match result {
+                Some(Ok(staged)) if control.is_stopped() => ingest.staged.push(staged),
+                Some(result) => match result.and_then(|staged| ingest.accept(staged)) {
+                    Ok(again) => waiting.extend(again),
+                    Err(error) => control.fail(error),
+                },
+                None => {}
+            }
+            if watch(control.progress()).is_break() {
+                control.fail(Error::Interrupted);
+            }
+        }
+    });
+    control.take_failure().map_or_else(|| Ok(ingest.finish()), Err)
+}

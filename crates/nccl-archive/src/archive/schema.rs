@@ -1,0 +1,90 @@
+//! Each table's union schema: the columns that any of its files has.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use nccl_parse::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
+use serde::{Deserialize, Serialize};
+
+use super::data::DataWriter;
+use crate::Result;
+use crate::storage::Store;
+
+pub(super) const FOLDER: &str = "_schemas";
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub(super) struct Column {
+    name: String,
+    /// In the format's own words, since Arrow's change between its releases.
+    r#type: String,
+}
+
+pub(super) type Schemas = BTreeMap<String, Vec<Column>>;
+
+fn plain_types() -> [(&'static str, DataType); 7] {
+    [
+        ("string", DataType::Utf8),
+        ("int32", DataType::Int32),
+        ("int64", DataType::Int64),
+        ("float64", DataType::Float64),
+        ("boolean", DataType::Boolean),
+        ("timestamp", DataType::Timestamp(TimeUnit::Microsecond, None)),
+        ("timestamp_utc", DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))),
+    ]
+}
+
+fn type_name(data_type: &DataType) -> String {
+    match data_type {
+        DataType::List(item) => format!("list<{}>", type_name(item.data_type())),
+        DataType::Utf8View | DataType::Dictionary(..) => "string".to_owned(),
+        _ => {
+            let known = plain_types().into_iter().find(|(_, known)| known == data_type);
+            known.map_or_else(|| data_type.to_string(), |(name, _)| name.to_owned())
+        }
+    }
+}
+
+fn data_type(name: &str) -> Option<DataType> {
+    match name.strip_prefix("list<").and_then(|rest| rest.strip_suffix('>')) {
+        Some(item) if name.len() < 64 => Some(DataType::new_list(data_type(item)?, true)),
+        _ => plain_types().into_iter().find(|(known, _)| *known == name).map(|(_, found)| found),
+    }
+}
+
+pub(super) fn columns(schema: &Schema) -> Vec<Column> {
+    let column = |field: &Arc<Field>| Column {
+        name: field.name().clone(),
+        r#type: type_name(field.data_type()),
+    };
+    schema.fields().iter().map(column).collect()
+}
+
+pub(super) fn adds(known: Option<&Vec<Column>>, columns: &[Column]) -> bool {
+    known.is_none_or(|known| columns.iter().any(|new| known.iter().all(|old| old.name != new.name)))
+}
+
+pub(super) fn unite(all: &mut Schemas, more: Schemas) {
+    for (table, columns) in more {
+        let known = all.entry(table).or_default();
+        // A new column goes after its neighbour, which keeps the labels together.
+        let mut place = 0;
+        for column in columns {
+            place = 1 + known.iter().position(|old| old.name == column.name).unwrap_or_else(|| {
+                known.insert(place, column);
+                place
+            });
+        }
+    }
+}
+
+/// Writes each schema as a Parquet file without rows, which every reader can take its columns from.
+pub(super) fn publish(store: &dyn Store, schemas: &Schemas) -> Result<()> {
+    for (table, columns) in schemas {
+        let fields = columns.iter().map(|c| Some(Field::new(&c.name, data_type(&c.r#type)?, true)));
+        // A type that only a later release knows: that release's file stays as it is.
+        if let Some(fields) = fields.collect::<Option<Vec<_>>>() {
+            DataWriter::new(store, FOLDER, table, Arc::new(Schema::new(fields)))?.finish()?;
+        }
+    }
+    Ok(())
+}

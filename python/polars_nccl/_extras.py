@@ -1,0 +1,12 @@
+"""Packages that only some features need."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+def need(module: str, extra: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        command = f"pip install 'polars-nccl[{extra}]'"
+        raise ImportError(f"this needs {module}, which is installed by: {command}") from error

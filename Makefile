@@ -26,7 +26,7 @@ endif
 test: build build/polars-$(OLDEST_POLARS)
 	cargo test --locked --workspace --exclude polars-nccl
 	$(BIN)/pytest
-	PYTHONPATH="$(CURDIR)/build/polars-$(OLDEST_POLARS)" $(BIN)/pytest
+	PYTHONPATH="$(CURDIR)/build/polars-$(OLDEST_POLARS)" $(BIN)/pytest -m "not slow"
 
 lint: .venv/synced
 	cargo fmt --all --check

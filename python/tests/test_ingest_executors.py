@@ -69,6 +69,7 @@ def test_a_worker_must_see_the_archive(runs, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker(runs, tmp_path, cli):
     from distributed import Client, LocalCluster
 

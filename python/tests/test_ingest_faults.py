@@ -30,6 +30,7 @@ def counts(archive, **options):
         return None
 
 
+@pytest.mark.slow
 def test_killed_at_fifty_moments(tmp_path):
     runs = fleet(tmp_path / "runs", 900)
     # Copies far apart land in different commits, and must be kept all the same.
@@ -106,6 +107,7 @@ def test_racing_writers_and_compaction(tmp_path, attempt):
     assert_plain_parquet_agrees(tmp_path / "archive")
 
 
+@pytest.mark.slow
 def test_racing_in_a_bucket(tmp_path, s3):
     race(tmp_path, s3.folder(), storage_options=s3.options)
 

@@ -111,6 +111,7 @@ def test_passing_faults_and_lost_answers(s3, tmp_path):
     assert rows(archive, storage_options=s3.options).equals(rows(runs))
 
 
+@pytest.mark.slow
 def test_an_outage_at_each_request(s3, tmp_path):
     runs = fleet(tmp_path, 2)
     for last in itertools.count():
@@ -131,6 +132,7 @@ def test_an_outage_at_each_request(s3, tmp_path):
     assert last > 10
 
 
+@pytest.mark.slow
 def test_the_server_stops_midway(tmp_path):
     (tmp_path / "server").mkdir()
     server, runs = Server(tmp_path / "server"), fleet(tmp_path / "runs", 2)

@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from polars_nccl._check import check
     from polars_nccl._errors import ArchiveError, ProblemError, ProblemWarning
     from polars_nccl._expressions import align_clock, busbw, cv, median, p95, stats
     from polars_nccl._ingest import CompactReport, IngestReport, compact, ingest
@@ -30,6 +31,7 @@ __all__ = [
     "Topology",
     "align_clock",
     "busbw",
+    "check",
     "clock_offsets",
     "compact",
     "cv",
@@ -45,6 +47,7 @@ __all__ = [
 
 # Names load on first use, so that `polars-nccl --help` does not wait for Polars.
 _MODULES = {
+    "_check": ["check"],
     "_errors": ["ArchiveError", "ProblemError", "ProblemWarning"],
     "_expressions": ["align_clock", "busbw", "cv", "median", "p95", "stats"],
     "_ingest": ["CompactReport", "IngestReport", "compact", "ingest"],

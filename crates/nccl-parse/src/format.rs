@@ -26,6 +26,8 @@ pub enum Kind {
     GraphXml,
     /// Text with NCCL's debug records, but without nccl-tests output.
     NcclLog,
+    /// The JSON lines of NCCL Inspector.
+    NcclInspector,
 }
 
 impl Kind {
@@ -40,6 +42,7 @@ impl Kind {
             Kind::TopologyXml => "topology_xml",
             Kind::GraphXml => "graph_xml",
             Kind::NcclLog => "nccl_log",
+            Kind::NcclInspector => "nccl_inspector",
         }
     }
 }

@@ -20,6 +20,11 @@ impl Storage {
         Self(options.into_iter().collect())
     }
 
+    /// The text of a small file, however it is encoded.
+    fn read_text(&self, py: Python, path: PathBuf) -> PyResult<String> {
+        py.detach(|| nccl_archive::read_text(path, &self.0)).map_err(exception)
+    }
+
     fn scrub(&self, text: &str) -> String {
         self.0.scrub(text)
     }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use nccl_analysis::topology::{Node, NodeKind};
 
-use super::Message;
 use super::paths::path_type;
+use super::{Message, Source};
 use crate::format::Output;
 use crate::problem::Code;
 use crate::table::{GraphRow, slices};
@@ -14,7 +14,7 @@ use crate::text::number::{float, unsigned};
 /// A graph's heading, in a host and a launch.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Heading {
-    host_index: usize,
+    host_run: usize,
     test: Option<i64>,
     algorithm: Option<&'static str>,
     text: String,
@@ -81,7 +81,7 @@ impl Graphs {
             (number("Pattern"), number("nChannels"), number("sameChannels"))
         else {
             if message.cut || text.contains("crossNic") {
-                report(message.line, output);
+                report(message.source.line, output);
             }
             return;
         };
@@ -95,11 +95,11 @@ impl Graphs {
             _ => None,
         };
         thread.previous = algorithm;
-        let Message { host_index, test, line, pid, .. } = message;
+        let Message { host_run, source: Source { test, line, pid, host }, .. } = message;
         thread.open = Some(Graph {
-            heading: Heading { host_index, test, algorithm, text: text.to_owned() },
+            heading: Heading { host_run, test, algorithm, text: text.to_owned() },
             line,
-            host: message.host.to_owned(),
+            host: host.unwrap_or_default().to_owned(),
             pid,
             expected: expected as usize,
             channels: Channels { ranks: Some(Vec::new()), nets: Vec::new() },
@@ -154,13 +154,13 @@ impl Graphs {
     }
 
     fn write(&mut self, graph: &Graph, whole: bool, output: &mut Output) {
-        let Heading { host_index, test, algorithm, ref text } = graph.heading;
+        let Heading { host_run, test, algorithm, ref text } = graph.heading;
         let number = |key| unsigned(field(text, key)?);
         let speeds =
             field(text, "bw").or(field(text, "speed")).and_then(|both| both.split_once('/'));
         let types = field(text, "type").map(|both| both.split_once('/').unwrap_or((both, "")));
         let index =
-            self.counts.entry((host_index, test)).and_modify(|count| *count += 1).or_insert(0);
+            self.counts.entry((host_run, test)).and_modify(|count| *count += 1).or_insert(0);
         output.sink.push(GraphRow {
             test,
             line: Some(graph.line),

@@ -1,18 +1,44 @@
-//! NCCL's and RCCL's debug records, which may lie among any other output.
+//! What NCCL, RCCL and their launchers log, which may lie among any other output.
 
+mod calls;
+mod comms;
 mod graphs;
+mod inspector;
+mod notes;
 mod paths;
 mod processes;
+mod proxy;
+mod warnings;
 
+use chrono::NaiveDateTime;
 use processes::Processes;
 
 use crate::format::{Kind, Output};
 use crate::perf::TextReader;
-use crate::text::debug::{self, Record};
+use crate::text::debug::{self, Level, Record};
 use crate::text::{Ending, Piece};
 
 /// NCCL cuts a record at 1,024 bytes, with its line end and terminator.
 const CUT_AT_BYTES: usize = 1021;
+
+/// Where a row comes from, as far as that is known.
+#[derive(Clone, Copy, Default)]
+struct Source<'a> {
+    test: Option<i64>,
+    line: i64,
+    host: Option<&'a str>,
+    pid: Option<i64>,
+}
+
+/// Fills in a row's `test`, `line`, `host` and `pid`; fields that are not given are null.
+macro_rules! row {
+    ($row:ident from $source:expr; $($field:ident $(: $value:expr)?),* $(,)?) => {{
+        let crate::logs::Source { test, line, host, pid } = $source;
+        #[allow(clippy::needless_update)]
+        $row { test, line: Some(line), host, pid, $($field $(: $value)?,)* ..$row::default() }
+    }};
+}
+use row;
 
 /// One record's message, and who wrote it.
 #[derive(Clone, Copy)]
@@ -20,21 +46,30 @@ struct Message<'a> {
     text: &'a str,
     /// Its end may be missing.
     cut: bool,
-    line: i64,
-    host: &'a str,
-    pid: Option<i64>,
-    test: Option<i64>,
-    /// Numbers the file's hosts and processes.
-    host_index: usize,
+    source: Source<'a>,
+    /// Numbers the file's processes, and the runs on each of its hosts.
     process: usize,
+    host_run: usize,
     tid: Option<i64>,
+    record: &'a Record<'a>,
+    /// What stands before the host, which may end with the time.
+    before: &'a str,
+}
+
+impl Message<'_> {
+    fn local_time(&self) -> Option<NaiveDateTime> {
+        debug::time_before(self.before)
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct LogReader {
     processes: Processes,
+    comms: comms::Comms,
+    calls: calls::Calls,
     paths: paths::Paths,
     graphs: graphs::Graphs,
+    proxy: proxy::Dumps,
 }
 
 impl LogReader {
@@ -49,8 +84,18 @@ impl LogReader {
     ) {
         output.kind.get_or_insert(Kind::NcclLog);
         let (mut record, mut host) = (first, self.processes.trim_host(host, first.pid));
+        let before = debug::before_time(&first.lead[..first.lead.len() - host.len()]);
+        if !before.is_empty() {
+            // A proxy dump is printed without a flush, so a record can follow any part of it.
+            self.other(
+                Piece { text: before, ending: Ending::Interrupted, ..piece },
+                "",
+                tests,
+                output,
+            );
+        }
         loop {
-            let process = self.processes.find(host, record.pid);
+            let process = self.processes.find(host, record.pid, piece.stream);
             let next = debug::find(record.message).map(|next| {
                 let glued = &next.lead[next.lead.len() - debug::host_length(next.lead)..];
                 (next, self.processes.trim_host(glued, next.pid))
@@ -58,17 +103,17 @@ impl LogReader {
             let text = next.map_or(record.message, |(next, host)| {
                 debug::before_time(&next.lead[..next.lead.len() - host.len()])
             });
-            let full = host.len() + record.head_bytes + text.len() >= CUT_AT_BYTES;
+            let full = host.len() + record.head.len() + text.len() >= CUT_AT_BYTES;
+            let test = self.processes.test(process, piece.stream, tests);
             let message = Message {
                 text,
                 cut: next.is_some() || piece.ending != Ending::Newline || full,
-                line: piece.line,
-                host,
-                pid: record.pid,
-                test: self.processes.test(process, piece.stream, tests),
-                host_index: self.processes.host_index(process),
+                source: Source { test, line: piece.line, host: Some(host), pid: record.pid },
                 process,
+                host_run: self.processes[process].host_run,
                 tid: record.tid,
+                record: &record,
+                before: &record.lead[..record.lead.len() - host.len()],
             };
             self.dispatch(message, output);
             let Some(next) = next else { return };
@@ -77,22 +122,79 @@ impl LogReader {
     }
 
     fn dispatch(&mut self, message: Message, output: &mut Output) {
-        match message.text.as_bytes() {
-            [b'P', b'a', b't', b't', b'e', b'r', b'n', b' ', ..] => {
-                self.graphs.heading(message, output)
+        let text = message.text;
+        match message.record.level {
+            Level::Warn => return warnings::nccl(message, &self.comms, output),
+            Level::Other => return,
+            Level::Info => {}
+        }
+        let (word, rest) =
+            text.split_at(text.bytes().position(|b| b == b' ').unwrap_or(text.len()));
+        match (word, word.as_bytes()) {
+            (_, [.., b':']) if rest.starts_with(" opCount ") => {
+                self.calls.logged(message, &mut self.comms, &self.processes, output);
             }
-            [b' ' | b'0'..=b'9', b'0'..=b'9', b' ', b':', ..] => {
+            (_, [.., b':' | b'0'..=b'9'])
+                if matches!(rest.as_bytes(), [_, b'B' | b'0'..=b'9', ..])
+                    && rest.contains(" Bytes -> Algo ") =>
+            {
+                self.calls.tuned(message)
+            }
+            ("Channel" | "Ring" | "CollNet", _) => notes::connection(message, &self.comms, output),
+            ("Pattern", _) => self.graphs.heading(message, output),
+            _ if matches!(text.as_bytes(), [b' ' | b'0'..=b'9', b'0'..=b'9', b' ', b':', ..]) => {
                 self.graphs.channel(message, output)
             }
-            [b' ' | b'+', ..] => self.graphs.system(message).unwrap_or_default(),
-            [_, _, _, b'/', b'0'..=b'9' | b'a'..=b'f' | b'A'..=b'F', ..] => {
+            ("" | "+", _) => self.graphs.system(message).unwrap_or_default(),
+            ("NCCL" | "RCCL", _) if !message.cut => notes::banner(
+                text,
+                message.source,
+                Some(&mut self.processes[message.process]),
+                output,
+            ),
+            ("cudaDriverVersion", _) => self.processes.expects_banner = Some(message.process),
+            ("Using" | "NET/IB" | "NET/IB:" | "NET/Socket", _) => self.comms.network(message),
+            (_, [_, _, _, b'/', b'0'..=b'9' | b'a'..=b'f' | b'A'..=b'F', ..]) => {
                 self.paths.read(message, output)
+            }
+            _ if rest.starts_with(" set by env") => notes::setting(message, word, rest, output),
+            ("Init", _) => self.comms.timings(message).unwrap_or_default(),
+            _ if word == "comm" || word == "[Rank" || word.starts_with("ncclComm") => {
+                self.comms.event(message, &mut self.processes, output);
             }
             _ => {}
         }
     }
 
-    pub fn finish(self, output: &mut Output) {
+    /// Reads text that is no record and no part of a test. `line` has its prefixes too.
+    pub fn other(&mut self, piece: Piece, line: &str, tests: &TextReader, output: &mut Output) {
+        let is_banner =
+            piece.text.starts_with("NCCL version ") || piece.text.starts_with("RCCL version ");
+        let process = self.processes.writer(piece.stream, is_banner);
+        let mut source = Source {
+            line: piece.line,
+            test: tests.test_of(piece.stream, None),
+            ..Source::default()
+        };
+        if is_banner && piece.ending != Ending::Cut {
+            let process = process.map(|index| &mut self.processes[index]);
+            return notes::banner(piece.text, source, process, output);
+        } else if piece.text.starts_with("{\"header\"") {
+            return inspector::read(piece, output);
+        } else if warnings::launcher(piece, line, source, output) {
+            return;
+        }
+        let writer = process.map(|index| &self.processes[index]);
+        (source.host, source.pid) = (writer.map(|p| &*p.host), writer.and_then(|p| p.pid));
+        let rank =
+            || process.and_then(|index| self.comms.rank_of(index, None)).or(piece.stream.rank);
+        self.proxy.read(piece, source, rank, writer.and_then(|p| p.minor_version), output);
+    }
+
+    pub fn finish(mut self, output: &mut Output) {
+        self.calls.flush(0, &self.comms, &self.processes, output);
+        self.comms.finish(&self.processes, output);
         self.graphs.finish(output);
+        self.proxy.finish(output);
     }
 }

@@ -25,7 +25,7 @@ impl Paths {
     pub fn read(&mut self, message: Message, output: &mut Output) {
         let Some((source, entries)) = message.text.split_once(" :") else { return };
         let Some(source) = Node::parse(source) else { return };
-        let scope = (message.host_index, message.test);
+        let scope = (message.host_run, message.source.test);
         let key = (scope, xxh3_128_with_seed(message.text.as_bytes(), 0));
         let broken = self.lines.get(&key).copied().unwrap_or_else(|| {
             let mut rest = entries.trim_start();
@@ -36,7 +36,7 @@ impl Paths {
             *self.lines.entry(key).or_insert(!rest.is_empty())
         });
         if broken || message.cut {
-            output.problems.add(Code::CutLogLine, Some(message.line), || {
+            output.problems.add(Code::CutLogLine, Some(message.source.line), || {
                 format!(
                     "the paths from {source} end early: NCCL cuts lines at 1 KiB, and writers can \
                      interleave; its whole entries are kept"
@@ -47,15 +47,15 @@ impl Paths {
 
     fn write(&mut self, source: Node, entry: Entry, message: Message, output: &mut Output) {
         let Entry { target, hops, gbs, kind } = entry;
-        let scope = (message.host_index, message.test);
+        let scope = (message.host_run, message.source.test);
         if output.sink.wants(Table::Paths)
             && self.entries.insert((scope, source, target, hops, gbs.to_bits(), kind.to_owned()))
         {
             output.sink.push(PathRow {
-                test: message.test,
-                line: Some(message.line),
-                host: Some(message.host),
-                pid: message.pid,
+                test: message.source.test,
+                line: Some(message.source.line),
+                host: message.source.host,
+                pid: message.source.pid,
                 source: Some(&source.to_string()),
                 target: Some(&target.to_string()),
                 hops: Some(hops),

@@ -1,39 +1,74 @@
 //! The hosts and processes that write to one file.
 
 use std::collections::HashMap;
+use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 
 use crate::perf::TextReader;
 use crate::text::prefix::Stream;
 
-struct Process {
-    host: Rc<str>,
-    host_index: usize,
-    pid: Option<i64>,
+pub(super) struct Process {
+    pub host: Rc<str>,
+    pub pid: Option<i64>,
+    /// Shared by the processes that started together on its host.
+    pub host_run: usize,
+    /// The 28 of NCCL 2.28.9, if it printed a banner.
+    pub minor_version: Option<i64>,
     /// Its launch, and the state of the file's launches when that was looked up.
     test: Option<(u64, Option<i64>)>,
 }
 
+struct Host {
+    run: usize,
+    /// A communicator is up, so a process that appears now belongs to a later run.
+    running: bool,
+}
+
+/// Lookups by pid come first, and for a usual file they need no hash.
+const RECENT: usize = 256;
+
 #[derive(Default)]
 pub(super) struct Processes {
     all: Vec<Process>,
-    hosts: HashMap<Rc<str>, usize>,
-    by_key: HashMap<(usize, Option<i64>), usize>,
+    hosts: HashMap<Rc<str>, Host>,
+    by_key: HashMap<(Rc<str>, Option<i64>), usize>,
     by_pid: HashMap<Option<i64>, usize>,
-    /// Records come in runs from one process.
-    latest: usize,
+    recent: Vec<usize>,
+    /// Who wrote the latest record, on which stream, and likewise for the other streams.
+    latest: Option<(Stream, usize)>,
+    on_stream: HashMap<Stream, usize>,
+    /// Until 2.21 the banner has no prefix, but this process has just printed the line before it.
+    pub expects_banner: Option<usize>,
+}
+
+impl Index<usize> for Processes {
+    type Output = Process;
+
+    fn index(&self, index: usize) -> &Process {
+        &self.all[index]
+    }
+}
+
+impl IndexMut<usize> for Processes {
+    fn index_mut(&mut self, index: usize) -> &mut Process {
+        &mut self.all[index]
+    }
+}
+
+fn slot(pid: Option<i64>) -> usize {
+    pid.unwrap_or(0) as usize % RECENT
 }
 
 impl Processes {
-    fn is_latest(&self, host: &str, pid: Option<i64>) -> bool {
-        self.all
-            .get(self.latest)
-            .is_some_and(|process| process.pid == pid && *process.host == *host)
+    #[inline]
+    fn recent(&self, host: &str, pid: Option<i64>) -> Option<usize> {
+        let index = *self.recent.get(slot(pid))?;
+        (self.all[index].pid == pid && *self.all[index].host == *host).then_some(index)
     }
 
     /// Takes off the start of `word` whatever other output has been glued to a known host's name.
     pub fn trim_host<'a>(&self, word: &'a str, pid: Option<i64>) -> &'a str {
-        if self.is_latest(word, pid) || self.hosts.contains_key(word) {
+        if self.recent(word, pid).is_some() || self.hosts.contains_key(word) {
             return word;
         }
         let known = self.by_pid.get(&pid).map(|&index| &*self.all[index].host);
@@ -42,22 +77,59 @@ impl Processes {
             .map_or(word, |host| &word[word.len() - host.len()..])
     }
 
-    pub fn find(&mut self, host: &str, pid: Option<i64>) -> usize {
-        if !self.is_latest(host, pid) {
-            let host_index = self.hosts.get(host).copied().unwrap_or(self.hosts.len());
-            self.latest = *self.by_key.entry((host_index, pid)).or_insert_with(|| {
-                let host: Rc<str> = host.into();
-                self.hosts.insert(Rc::clone(&host), host_index);
-                self.by_pid.insert(pid, self.all.len());
-                self.all.push(Process { host, host_index, pid, test: None });
-                self.all.len() - 1
-            });
+    pub fn find(&mut self, host: &str, pid: Option<i64>, stream: Stream) -> usize {
+        let index = self.recent(host, pid).unwrap_or_else(|| self.find_or_add(host, pid));
+        if let Some((other, writer)) = self.latest.replace((stream, index))
+            && other != stream
+        {
+            self.on_stream.insert(other, writer);
         }
-        self.latest
+        index
     }
 
-    pub fn host_index(&self, process: usize) -> usize {
-        self.all[process].host_index
+    fn find_or_add(&mut self, host: &str, pid: Option<i64>) -> usize {
+        let host = self
+            .hosts
+            .get_key_value(host)
+            .map_or_else(|| host.into(), |(known, _)| Rc::clone(known));
+        let index = *self.by_key.entry((Rc::clone(&host), pid)).or_insert_with(|| {
+            let index = self.all.len();
+            let state =
+                self.hosts.entry(Rc::clone(&host)).or_insert(Host { run: index, running: false });
+            if std::mem::take(&mut state.running) {
+                state.run = index;
+            }
+            self.by_pid.insert(pid, index);
+            self.all.push(Process {
+                host,
+                pid,
+                host_run: state.run,
+                minor_version: None,
+                test: None,
+            });
+            index
+        });
+        self.recent.resize(RECENT, 0);
+        self.recent[slot(pid)] = index;
+        index
+    }
+
+    pub fn note_running(&mut self, process: usize) {
+        self.hosts
+            .get_mut(&self.all[process].host)
+            .into_iter()
+            .for_each(|host| host.running = true);
+    }
+
+    /// The likeliest writer of a line that names none: whoever last wrote on its stream.
+    pub fn writer(&mut self, stream: Stream, of_banner: bool) -> Option<usize> {
+        let own = self.latest.filter(|(last, _)| *last == stream).map(|(_, index)| index);
+        let own = own.or_else(|| self.on_stream.get(&stream).copied());
+        if !of_banner || stream.rank.is_some() {
+            return own;
+        }
+        // Among several processes, the line before a banner is no evidence by itself.
+        self.expects_banner.take().or(own.filter(|_| self.all.len() == 1))
     }
 
     /// The nccl-tests launch that a process belongs to.
@@ -65,7 +137,7 @@ impl Processes {
         let Process { host, pid, test, .. } = &mut self.all[process];
         match *test {
             Some((revision, known)) if revision == tests.revision() => known,
-            _ => test.insert((tests.revision(), tests.test_of(stream, host, *pid))).1,
+            _ => test.insert((tests.revision(), tests.test_of(stream, Some((host, *pid))))).1,
         }
     }
 }

@@ -3,6 +3,8 @@
 mod cycles;
 mod write;
 
+use std::collections::BTreeSet;
+
 use chrono::NaiveDateTime;
 
 use super::devices::{Device, Extent};
@@ -54,6 +56,7 @@ pub(super) struct Launch {
     pub named: Option<String>,
     pub nccl_version: Option<String>,
     pub tests_version: Option<String>,
+    pub networks: BTreeSet<String>,
     pub rccl: bool,
     pub local_time: Option<NaiveDateTime>,
     pub parameters: Option<Parameters>,
@@ -144,6 +147,7 @@ impl Launch {
         self.nccl_version = self.nccl_version.take().or(later.nccl_version);
         self.tests_version = self.tests_version.take().or(later.tests_version);
         self.failure = self.failure.take().or(later.failure);
+        self.networks.extend(later.networks);
         self.rccl |= later.rccl;
         self.parameters = self.parameters.or(later.parameters);
         self.reduced_max_bytes = self.reduced_max_bytes.or(later.reduced_max_bytes);

@@ -17,4 +17,4 @@ mod run;
 mod table_text;
 mod text;
 
-pub(crate) use text::TextReader;
+pub(crate) use text::{Rest, TextReader};

@@ -98,15 +98,18 @@ impl Runs {
     }
 
     /// The launch that lists this process, or else one that is still running.
-    pub fn number_of(&self, stream: Stream, host: &str, pid: Option<i64>) -> Option<i64> {
+    pub fn number_of(&self, stream: Stream, process: Option<(&str, Option<i64>)>) -> Option<i64> {
         let last = |fits: &dyn Fn(&Run) -> bool| self.open.iter().rposition(fits);
-        let is_process =
-            |device: &Device| device.pid == pid && device.host.as_deref() == Some(host);
+        let is_process = |device: &Device| {
+            process.is_some() && device.host.as_deref().map(|host| (host, device.pid)) == process
+        };
         // Containers reuse process ids, so a launch that has just begun overrules an earlier list.
         let starting = |run: &Run| !run.is_over() && run.launch.devices.is_empty();
-        let index = last(&|run| run.launch.devices.iter().any(is_process) || starting(run))
-            .or_else(|| last(&|run| run.stream == stream && !run.is_over()))
-            .or_else(|| self.open.len().checked_sub(1).filter(|&last| !self.open[last].is_over()));
+        let index = last(&|run| {
+            starting(run) || process.is_some() && run.launch.devices.iter().any(is_process)
+        })
+        .or_else(|| last(&|run| run.stream == stream && !run.is_over()))
+        .or_else(|| self.open.len().checked_sub(1).filter(|&last| !self.open[last].is_over()));
         Some(self.written + index? as i64)
     }
 

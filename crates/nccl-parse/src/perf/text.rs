@@ -30,13 +30,17 @@ pub(crate) struct TextReader {
     revision: u64,
 }
 
+/// What is left of a line once a test has taken its own.
+pub(crate) enum Rest<'a> {
+    Nothing,
+    /// With its host's name.
+    Record(Record<'a>, &'a str),
+    Text,
+}
+
 impl TextReader {
-    /// Takes what belongs to a test. Returns the debug record in the text, if any, with its host.
-    pub fn read<'a>(
-        &mut self,
-        piece: Piece<'a>,
-        output: &mut Output,
-    ) -> Option<(Record<'a>, &'a str)> {
+    /// Takes what belongs to a test.
+    pub fn read<'a>(&mut self, piece: Piece<'a>, output: &mut Output) -> Rest<'a> {
         if piece.ending == Ending::Newline
             && piece.text.as_bytes().first().is_some_and(u8::is_ascii_digit)
             && let Some(run) = self.runs.on(piece.stream).filter(|run| !run.is_over())
@@ -44,14 +48,27 @@ impl TextReader {
             && table.feed_whole(piece, &mut run.launch).is_some()
         {
             self.runs.spill(output);
-            return None;
+            return Rest::Nothing;
         }
         let Some(record) = debug::find(piece.text) else {
             self.own_text(piece, output);
-            return None;
+            let comment = matches!(piece.text.as_bytes(), [] | [b'#', ..]);
+            return if comment { Rest::Nothing } else { Rest::Text };
         };
         let (before, host) = self.split_host(record.lead, record.pid);
-        self.interrupted(before, piece, output);
+        if !before.is_empty() {
+            self.interrupted(before, piece, output);
+        }
+        if let Some(name) = record
+            .message
+            .strip_prefix("Using network ")
+            .filter(|_| piece.ending == Ending::Newline)
+            && let Some(run) = self.runs.of_process(piece.stream, host).filter(|run| !run.is_over())
+        {
+            let networks = &mut run.launch.networks;
+            // Another writer may have broken into the line.
+            networks.extend(Some(name.trim_end().to_owned()).filter(|name| !name.contains(':')));
+        }
         if let Some(version) =
             debug::banner_version(record.message).filter(|_| piece.ending != Ending::Cut)
         {
@@ -66,7 +83,7 @@ impl TextReader {
         {
             self.row(Piece { text, ..piece }, output);
         }
-        Some((record, host))
+        Rest::Record(record, host)
     }
 
     /// Changes whenever [`Self::test_of`] may give another answer.
@@ -75,8 +92,8 @@ impl TextReader {
     }
 
     /// The number of the launch that a process belongs to.
-    pub fn test_of(&self, stream: Stream, host: &str, pid: Option<i64>) -> Option<i64> {
-        self.runs.number_of(stream, host, pid)
+    pub fn test_of(&self, stream: Stream, process: Option<(&str, Option<i64>)>) -> Option<i64> {
+        self.runs.number_of(stream, process)
     }
 
     pub fn finish(self, output: &mut Output) {

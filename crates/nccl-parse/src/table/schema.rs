@@ -52,6 +52,7 @@ tables! {
         hosts: Texts,
         gpu: Text,
         nccl_version: Text,
+        network: Text,
         tests_version: Text,
         local_time: LocalTime,
         nthreads: Int,
@@ -258,6 +259,154 @@ tables! {
         channel_orders: IntLists,
         channel_nets: IntLists,
     }
+
+    /// A row per version banner.
+    Banners banners(BannerRow, BannerColumns) {
+        test: Int,
+        line: Int,
+        host: Text,
+        pid: Int,
+        library: Text,
+        nccl_version: Text,
+        full_version: Text,
+    }
+
+    /// A row per rank's communicator.
+    Comms comms(CommRow, CommColumns) {
+        test: Int,
+        line: Int,
+        host: Text,
+        pid: Int,
+        comm: Int,
+        comm_id: Text,
+        rank: Int,
+        nranks: Int,
+        nnodes: Int,
+        device: Int,
+        bus_id: Text,
+        made_by: Text,
+        parent_comm: Int,
+        split_color: Int,
+        started: Bool,
+        completed: Bool,
+        ended: Text,
+        network: Text,
+        ib_adapters: Texts,
+        socket_interfaces: Texts,
+        init_total_s: Float,
+        init_kernels_s: Float,
+        init_alloc_s: Float,
+        init_bootstrap_s: Float,
+        init_allgathers_s: Float,
+        init_topo_s: Float,
+        init_graphs_s: Float,
+        init_connections_s: Float,
+        init_rest_s: Float,
+    }
+
+    /// A row per line that reports a setting.
+    Settings settings(SettingRow, SettingColumns) {
+        test: Int,
+        line: Int,
+        host: Text,
+        pid: Int,
+        setting: Text,
+        value: Text,
+    }
+
+    /// A row per line that reports a connection.
+    Connections connections(ConnectionRow, ConnectionColumns) {
+        test: Int,
+        line: Int,
+        host: Text,
+        pid: Int,
+        comm: Int,
+        channel: Int,
+        index: Int,
+        sender: Int,
+        receiver: Int,
+        direction: Text,
+        transport: Text,
+        network: Text,
+        net_dev: Int,
+        gdr: Bool,
+        via: Text,
+    }
+
+    /// A row per warning or fatal line.
+    Warnings warnings(WarningRow, WarningColumns) {
+        test: Int,
+        line: Int,
+        host: Text,
+        pid: Int,
+        origin: Text,
+        rank: Int,
+        local_time: LocalTime,
+        place: Text,
+        message: Text,
+    }
+
+    /// A row per logged or timed operation.
+    Calls calls(CallRow, CallColumns) {
+        test: Int,
+        line: Int,
+        host: Text,
+        pid: Int,
+        origin: Text,
+        comm: Int,
+        comm_id: Text,
+        rank: Int,
+        nranks: Int,
+        nnodes: Int,
+        seq: Int,
+        op_count: Int,
+        collective: Text,
+        count: Int,
+        dtype: Text,
+        redop: Text,
+        root: Int,
+        size_bytes: Int,
+        algorithm: Text,
+        protocol: Text,
+        time_us: Float,
+        busbw_gbs: Float,
+        local_time: LocalTime,
+        reported_at: UtcTime,
+    }
+
+    /// A row per proxy dump, empty ones too.
+    ProxyDumps proxy_dumps(ProxyDumpRow, ProxyDumpColumns) {
+        test: Int,
+        line: Int,
+        host: Text,
+        pid: Int,
+        dump: Int,
+        rank: Int,
+        ops: Int,
+        completed: Bool,
+    }
+
+    /// A row per sub-operation in a proxy dump.
+    ProxyOps proxy_ops(ProxyOpRow, ProxyOpColumns) {
+        test: Int,
+        line: Int,
+        host: Text,
+        pid: Int,
+        dump: Int,
+        rank: Int,
+        op_count: Int,
+        kind: Text,
+        direction: Text,
+        queued: Bool,
+        peer: Int,
+        state: Text,
+        channel: Int,
+        steps: Int,
+        posted: Int,
+        received: Int,
+        transmitted: Int,
+        done: Int,
+    }
 }
 
 impl Table {
@@ -268,7 +417,7 @@ impl Table {
 
     #[inline]
     pub(super) fn holds_measurements(self) -> bool {
-        matches!(self, Table::Perf | Table::NpkitEvents)
+        matches!(self, Table::Perf | Table::NpkitEvents | Table::Calls)
     }
 
     /// Whether any table has a column with this name, in any letter case.

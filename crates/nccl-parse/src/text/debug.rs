@@ -2,9 +2,11 @@
 
 use std::sync::LazyLock;
 
+use chrono::NaiveDateTime;
 use memchr::memmem::Finder;
 
-use super::number::{split_digits, unsigned};
+use super::number::{local_time, unsigned};
+use super::words::digits;
 
 /// `{TIME}HOST:PID:TID [DEV] … NCCL LEVEL MESSAGE`
 #[derive(Clone, Copy)]
@@ -13,49 +15,83 @@ pub(crate) struct Record<'a> {
     pub lead: &'a str,
     pub pid: Option<i64>,
     pub tid: Option<i64>,
-    /// The length of what lies between the host and the message.
-    pub head_bytes: usize,
+    /// What lies between the host and the message.
+    pub head: &'a str,
+    pub level: Level,
     pub message: &'a str,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Level {
+    Info,
+    Warn,
+    Other,
+}
+
+impl Record<'_> {
+    /// The thread's current device, which is no rank.
+    pub fn device(&self) -> Option<i64> {
+        unsigned(self.head.split_once('[')?.1.split_once(']')?.0)
+    }
+}
+
+#[inline]
 pub(crate) fn find(text: &str) -> Option<Record<'_>> {
     static MARK: LazyLock<Finder> = LazyLock::new(|| Finder::new(" NCCL "));
-    let (mark, message) = MARK.find_iter(text.as_bytes()).find_map(|mark| {
-        let rest = &text[mark + 6..];
-        let message =
-            ["INFO", "WARN", "TRACE", "CALL"].iter().find_map(|l| rest.strip_prefix(l))?;
-        Some((mark, message.strip_prefix(' ').unwrap_or(message)))
-    })?;
-    let head = &text[..=mark];
-    let lead =
-        memchr::memchr_iter(b':', head.as_bytes()).find(|&at| is_process(&head[at + 1..]))?;
-    let (pid, rest) = split_digits(&head[lead + 1..]);
-    let (pid, tid) = (unsigned(pid), unsigned(split_digits(&rest[1..]).0));
+    let mut from = 0;
+    let (mark, level, end) = loop {
+        let mark = from + MARK.find(&text.as_bytes()[from..])?;
+        match text.as_bytes()[mark + 6..] {
+            [b'I', b'N', b'F', b'O', ..] => break (mark, Level::Info, mark + 10),
+            [b'W', b'A', b'R', b'N', ..] => break (mark, Level::Warn, mark + 10),
+            [b'C', b'A', b'L', b'L', ..] => break (mark, Level::Other, mark + 10),
+            [b'T', b'R', b'A', b'C', b'E', ..] => break (mark, Level::Other, mark + 11),
+            _ => from = mark + 5,
+        }
+    };
+    let end = end + usize::from(text.as_bytes().get(end) == Some(&b' '));
+    let colons = text.bytes().take(mark).enumerate().filter(|&(_, byte)| byte == b':');
+    let mut processes =
+        colons.filter_map(|(at, _)| Some((at, process(&text.as_bytes()[at + 1..=mark])?)));
+    let (lead, (pid, tid)) = processes.next()?;
+    let (head, message) = (&text[lead..end], &text[end..]);
     Some(Record {
-        lead: &head[..lead],
-        pid,
-        tid,
-        head_bytes: text.len() - lead - message.len(),
+        lead: &text[..lead],
+        pid: pid.try_into().ok(),
+        tid: tid.try_into().ok(),
+        head,
+        level,
         message,
     })
 }
 
+/// The time in `[2025-10-16 10:30:08] `, which may have a fraction.
+#[inline]
+pub(crate) fn time_before(text: &str) -> Option<NaiveDateTime> {
+    let inside = text.trim_end_matches([' ', '_']).strip_suffix(']')?.rsplit_once('[')?.1;
+    let (date, time) = inside.split_once([' ', '_', 'T'])?;
+    local_time(date, time)
+}
+
 /// `text` without the time in brackets with which the record after it opens.
+#[inline]
 pub(crate) fn before_time(text: &str) -> &str {
     let time = text.trim_end_matches([' ', '_']).strip_suffix(']').and_then(|open| open.rfind('['));
     time.filter(|&at| text[at..].contains(':')).map_or(text, |at| &text[..at])
 }
 
-/// Whether `text` starts `PID:TID` and is followed as in a record, not as in a time of day.
-fn is_process(text: &str) -> bool {
-    let (pid, rest) = split_digits(text);
-    let (tid, rest) = split_digits(rest.strip_prefix(':').unwrap_or(""));
-    let device = |inside: &str| {
-        inside.split_once("] ").is_some_and(|(n, _)| n == "-1" || unsigned(n).is_some())
+/// The ids, if `text` starts `PID:TID` and is followed as in a record, not as in a time of day.
+#[inline]
+fn process(text: &[u8]) -> Option<(u64, u64)> {
+    let (pid, colon) = digits(text, 0, 0);
+    (colon > 0 && text.get(colon) == Some(&b':')).then_some(())?;
+    let (tid, end) = digits(text, colon + 1, 0);
+    let followed = match &text[end..] {
+        b" " | [b' ', b'[', b'-', b'1', b']', b' ', ..] => true,
+        rest @ [b' ', b'[', b'0'..=b'9', ..] => rest[digits(rest, 2, 0).1..].starts_with(b"] "),
+        _ => false,
     };
-    !pid.is_empty()
-        && !tid.is_empty()
-        && (rest == " " || rest.strip_prefix(" [").is_some_and(device))
+    (end > colon + 1 && followed).then_some((pid, tid))
 }
 
 /// The length of the longest tail of `text` that could be a host's name.

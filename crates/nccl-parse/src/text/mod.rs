@@ -14,7 +14,7 @@ use prefix::Stream;
 
 use crate::format::{Format, Output};
 use crate::logs::LogReader;
-use crate::perf::TextReader;
+use crate::perf::{Rest, TextReader};
 use crate::problem::Code;
 
 /// What follows a piece of text.
@@ -49,10 +49,10 @@ fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
     let (mut tests, mut logs) = (TextReader::default(), LogReader::default());
     let mut splitter = lines::Splitter::default();
     let result = splitter.split(input, |line| {
-        by_writer(line, |piece| {
-            if let Some((record, host)) = tests.read(piece, output) {
-                logs.read(record, host, piece, &tests, output);
-            }
+        by_writer(line, |piece| match tests.read(piece, output) {
+            Rest::Nothing => {}
+            Rest::Record(record, host) => logs.read(record, host, piece, &tests, output),
+            Rest::Text => logs.other(piece, line.text, &tests, output),
         });
         if output.sink.stopped() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });

@@ -11,6 +11,11 @@ pub(crate) fn unsigned(word: &str) -> Option<i64> {
     word.bytes().try_fold(0, |n, b| b.is_ascii_digit().then(|| n * 10 + i64::from(b - b'0')))
 }
 
+/// A pointer or an id, as `%p` prints it.
+pub(crate) fn hexadecimal(word: &str) -> Option<u64> {
+    u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()
+}
+
 /// Any form of `%f`, `%e` and `%g`, with `inf` and `nan`.
 #[inline]
 pub(crate) fn float(word: &str) -> Option<f64> {

@@ -27,7 +27,7 @@ pub(crate) fn skip_blanks(text: &str) -> &str {
 
 /// Appends the digits from `at` on to `value`, and says where they end.
 #[inline(always)]
-fn digits(bytes: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
+pub(super) fn digits(bytes: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
     while let Some(digit) = bytes.get(at).map(|byte| byte.wrapping_sub(b'0')).filter(|&d| d < 10) {
         value = value.wrapping_mul(10).wrapping_add(digit.into());
         at += 1;

@@ -128,6 +128,7 @@ impl Launch {
         let parameters = self.parameters.unwrap_or_default();
         let hosts = devices::hosts(&self.devices);
         let gpu = devices::models(&self.devices).join(", ");
+        let networks = self.networks.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
         let environment: Option<Vec<&str>> =
             self.environment.as_ref().map(|all| all.iter().map(String::as_str).collect());
         output.sink.push(TestRow {
@@ -151,6 +152,7 @@ impl Launch {
             hosts: (!hosts.is_empty()).then_some(&hosts),
             gpu: (!gpu.is_empty()).then_some(&gpu),
             nccl_version: self.nccl_version.as_deref(),
+            network: (!networks.is_empty()).then_some(&networks),
             tests_version: self.tests_version.as_deref(),
             local_time: self.local_time,
             nthreads: parameters.nthreads,

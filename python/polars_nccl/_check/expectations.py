@@ -1,0 +1,123 @@
+"""A user's acceptance rules."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from polars_nccl import _native
+from polars_nccl._check.model import Finding
+from polars_nccl._labels import resolve
+from polars_nccl._storage import Location, Storage, local_path
+from polars_nccl._text import counted
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+
+@dataclass(frozen=True, kw_only=True)
+class Expectation:
+    name: str
+    table: str
+    where: Mapping[str, Any] = field(default_factory=dict)
+    equal: Mapping[str, Any] = field(default_factory=dict)
+    min: Mapping[str, Any] = field(default_factory=dict)
+    max: Mapping[str, Any] = field(default_factory=dict)
+    rows: Any = None
+
+
+def read_toml(path: Location, storage: Storage) -> dict[str, Any]:
+    try:
+        return tomllib.loads(storage.native.read_text(local_path(path)).removeprefix("\ufeff"))
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{path} is not valid TOML: {error}") from None
+
+
+def only_keys(table: object, allowed: Sequence[str], what: str) -> dict[str, Any]:
+    """A misspelt key would otherwise be a rule that silently checks nothing."""
+    if not isinstance(table, Mapping):
+        raise ValueError(f"{what} must be a table with some of: {', '.join(allowed)}")
+    if unknown := [key for key in table if key not in allowed]:
+        raise ValueError(f"{what} has no key {unknown[0]!r}; the keys are {', '.join(allowed)}")
+    return dict(table)
+
+
+def parse(entries: object) -> list[Expectation]:
+    if not isinstance(entries, list) or not entries:
+        raise ValueError("expected at least one [[expect]] section")
+    rules = []
+    for number, entry in enumerate(entries, 1):
+        what = f"[[expect]] number {number}"
+        entry = {"name": what} | only_keys(entry, list(Expectation.__annotations__), what)
+        if entry.get("table") not in _native.table_names():
+            raise ValueError(f"{what} needs a table, one of {', '.join(_native.table_names())}")
+        for key in ("where", "equal", "min", "max"):
+            if not isinstance(entry.get(key, {}), Mapping):
+                raise ValueError(f"in {what}, {key} must look like {{ column = value }}")
+        rules.append(Expectation(**entry))
+    return rules
+
+
+def _holds(column: str, dtype: pl.DataType, wanted: Any) -> pl.Expr:
+    """A value, a list of alternatives, or a table of `min` and `max`. Null meets nothing."""
+    cell = pl.col(column).cast(pl.String) if dtype == pl.Categorical else pl.col(column)
+    if isinstance(wanted, Mapping):
+        bounds = only_keys(wanted, ["min", "max"], f"the range of {column}")
+        if dtype.is_numeric() and not all(isinstance(b, int | float) for b in bounds.values()):
+            raise ValueError(f"the bounds of {column} must be numbers")
+        tests = [cell >= b if end == "min" else cell <= b for end, b in bounds.items()]
+        known = cell.is_not_nan() if dtype.is_float() else cell.is_not_null()
+        return pl.all_horizontal(known, *tests).fill_null(False)
+    if isinstance(wanted, list) and not dtype.is_nested():
+        return pl.any_horizontal(pl.lit(False), *(_holds(column, dtype, one) for one in wanted))
+    if dtype in (pl.String, pl.Categorical):
+        wanted = str(wanted)
+    elif dtype.is_numeric() and not isinstance(wanted, int | float):
+        raise ValueError(f"{column} holds numbers, not {wanted!r}")
+    return cell.eq_missing(pl.lit(wanted, dtype if dtype.is_nested() else None))
+
+
+def misses(rule: Expectation, table: pl.LazyFrame) -> Iterator[Finding]:
+    schema = table.collect_schema()
+
+    def holds(name: str, wanted: Any) -> pl.Expr:
+        column = name if name in schema else resolve(name, schema.names())
+        return _holds(column, schema[column], wanted)
+
+    def miss(evidence: dict[str, Any], text: str) -> Finding:
+        advice = "Look at the rows with `polars-nccl sql`; mend the machine, or the rule."
+        return Finding(
+            "expectation_failed",
+            "error",
+            evidence,
+            f"{rule.name}: {text}",
+            advice,
+            [evidence] * bool(evidence.get("host")),
+        )
+
+    chosen = table.filter(pl.lit(True), *(holds(*item) for item in rule.where.items()))
+    count = chosen.select(rows=pl.len().cast(pl.Int64))
+    wanted = {"min": 1} if rule.rows is None else rule.rows
+    if not count.select(_holds("rows", pl.Int64(), wanted)).collect().item():
+        found = counted(count.collect().item(), "row")
+        yield miss(
+            {},
+            f"{found} of {rule.table} matched" + ("" if rule.rows is None else f", not {wanted}"),
+        )
+    demands = [(name, "", value) for name, value in rule.equal.items()]
+    demands += [(name, "at least ", {"min": value}) for name, value in rule.min.items()]
+    demands += [(name, "at most ", {"max": value}) for name, value in rule.max.items()]
+    for name, relation, value in demands:
+        column = name if name in schema else resolve(name, schema.names())
+        failing = chosen.filter(~holds(name, value)).with_columns(
+            pl.len().over("file_id").alias(" n")
+        )
+        firsts = failing.filter(pl.col("file_id").is_first_distinct()).collect().to_dicts()
+        for row in firsts:
+            expected = f"{relation}{next(iter(value.values())) if relation else value}"
+            more = f" ({row[' n']} such rows)" if row[" n"] > 1 else ""
+            yield miss(row, f"{name} is {row[column]}, expected {expected}{more}")

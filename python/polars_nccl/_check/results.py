@@ -1,0 +1,62 @@
+"""Rules about how nccl-tests launches ended."""
+
+import re
+from collections.abc import Iterator
+
+from polars_nccl._check.model import Finding, Job, listed
+from polars_nccl._text import counted, size
+
+
+def independent_copies(job: Job) -> Iterator[Finding]:
+    for test in job.rows["tests"]:
+        if test["copies"] > 1:
+            yield Finding(
+                "independent_copies",
+                "error",
+                test,
+                f"{test['copies']} copies of the test each ran as rank 0, so nothing between them "
+                "was measured",
+                "Build nccl-tests with MPI=1 against the launcher's MPI, and run it again.",
+            )
+
+
+def wrong_results(job: Job) -> Iterator[Finding]:
+    advice = (
+        "Do not use these hosts until they pass. Rerun on halves of them, and with "
+        "NCCL_PROTO=Simple, to find the GPU, link or protocol that corrupts data."
+    )
+    hosts = [{"host": host} for test in job.rows["tests"] for host in test["hosts"] or ()]
+    if rows := job.rows["perf"]:
+        sizes = listed(size(row["size_bytes"]) for row in rows)
+        message = f"wrong results in {counted(len(rows), 'row')}, at {sizes}"
+        yield Finding("wrong_results", "error", rows[0], message, advice, hosts)
+    elif tests := [test for test in job.rows["tests"] if test["out_of_bounds"]]:
+        message = f"{counted(tests[0]['out_of_bounds'], 'check')} of the results failed"
+        yield Finding("wrong_results", "error", tests[0], message, advice, hosts)
+
+
+def test_failed(job: Job) -> Iterator[Finding]:
+    for test in job.rows["tests"]:
+        if test["status"] != "failed" or job.rows["perf"] or test["out_of_bounds"]:
+            continue
+        hosts = [{"host": host} for host in test["hosts"] or ()]
+        advice = "Rerun with NCCL_DEBUG=INFO. The host that reports a failure may be its victim."
+        # A device error is the one failure that no other host can have caused.
+        if own := re.match(r"(\S+): Test (?:CUDA|HIP) failure", test["failure"]):
+            hosts, advice = [{"host": own[1]}], "Check this host's GPUs, driver and free memory."
+        elif test["failure"].startswith("Avg bus"):
+            advice = "The run was slower than NCCL_TESTS_MIN_BW; `suspects` can find the slow host."
+        yield Finding("test_failed", "error", test, test["failure"], advice, hosts)
+
+
+def test_incomplete(job: Job) -> Iterator[Finding]:
+    for test in job.rows["tests"]:
+        if test["status"] == "incomplete":
+            yield Finding(
+                "test_incomplete",
+                "error",
+                test,
+                "the output stops before the verdict: the test hung, was killed or is still running",
+                "Rerun with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,COLL to see where it stops.",
+                [{"host": host} for host in test["hosts"] or ()],
+            )

@@ -114,6 +114,7 @@ def test_full_cut_and_clockless_files(tmp_path):
     [
         (0x2C, 2_000_000, [1, 2], ["SEND"]),
         (0x30, 2_000_000, [1, 2], ["COPY_SEND"]),
+        (0x34, 2_000_000, [5, 6], ["ALL_REDUCE_TREE_SPLIT"]),
         (0x34, 2_000_000, [7, 8], ["COPY_SEND"]),
         (0x34, 2_000_000, [0x52, 0x53], ["MSCCL_REDUCE"]),
         (0x34, "100000.000000", [0x52, 0x53], ["ALL_GATHER_RING_SEND"]),
@@ -145,6 +146,37 @@ def test_doubt_is_settled_by_a_producer_or_a_header(tmp_path):
     assert table(folder, "npkit_spans", "event", npkit_events=header) == [("MY",)]
     with pytest.raises(ValueError, match=r"no known producer \(azure-msccl, msccl,"):
         pn.scan(folder, "npkit_spans", npkit_events="nope")
+
+
+@pytest.mark.parametrize("release", ["rocm-5.7.0", "rocm-6.1", "rocm-6.4", "6.4.1"])
+def test_a_release_gets_the_table_in_force(tmp_path, release):
+    dump(tmp_path, NESTED, khz=100_000)
+    found = table(tmp_path, "npkit_spans", "event", "clock", npkit_events=f"rccl@{release}")
+    assert found[0] == ("ALL_REDUCE_RING", "sync")
+
+
+@pytest.mark.parametrize("release", ["rccl@rocm-4.5", "mscclpp@v0.1", "mscclpp@v0.99"])
+def test_a_release_outside_the_known_is_refused(tmp_path, release):
+    with pytest.raises(ValueError, match="no known producer"):
+        pn.scan(dump(tmp_path, NESTED), "npkit_spans", npkit_events=release)
+
+
+def test_a_table_that_does_not_fit_says_so(tmp_path):
+    header = write(tmp_path / "npkit_event.h", "#define NPKIT_EVENT_MY_ENTRY 9")
+    for name, rows, given, why in [
+        ("synced", NESTED, "msccl", "TIME_SYNC_CPU has the id 52"),
+        ("bare", [(1, 100), (2, 300)], header, "does not define the id 1"),
+    ]:
+        folder = dump(tmp_path / name, rows)
+        [(code, message)] = table(folder, "problems", "code", "message", npkit_events=given)
+        assert (code, why in message) == ("npkit_wrong_events", True)
+
+
+def test_half_a_sync_names_the_missing_flag(tmp_path):
+    [(code, message)] = table(
+        dump(tmp_path, NESTED[:1] + NESTED[2:]), "problems", "code", "message"
+    )
+    assert (code, "ENABLE_NPKIT_EVENT_TIME_SYNC_GPU" in message) == ("npkit_missing_clock", True)
 
 
 def test_an_id_with_two_meanings_follows_what_is_open(tmp_path):

@@ -39,6 +39,7 @@ codes! {
     NpkitMissingClock "npkit_missing_clock" "warning",
     NpkitEmptyDump "npkit_empty_dump" "warning",
     NpkitUnknownEvents "npkit_unknown_events" "warning",
+    NpkitWrongEvents "npkit_wrong_events" "warning",
 }
 
 struct Problem {

@@ -282,11 +282,32 @@ impl<'a> Buffer<'a> {
             "the file ends within a record, which is left out: it was cut while being written or \
              copied; copy it again",
         );
+        self.report_half_syncs(problems);
         self.report_unnamed(problems);
     }
 
+    /// The two halves of a sync are separate build flags.
+    fn report_half_syncs(&self, problems: &mut Problems) {
+        let has =
+            |role| each(self.ids).any(|id| self.names.meanings[usize::from(id)].role == Some(role));
+        let (found, lacking) = match (has(Role::SyncCpu), has(Role::SyncGpu)) {
+            _ if self.file.side == Side::Cpu || self.anchored => return,
+            (true, false) => ("CPU", "GPU"),
+            (false, true) => ("GPU", "CPU"),
+            _ => return,
+        };
+        problems.add(Code::NpkitMissingClock, None, || {
+            format!(
+                "{} has TIME_SYNC_{found} records but no TIME_SYNC_{lacking}, so its times are null; \
+                 build with ENABLE_NPKIT_EVENT_TIME_SYNC_{lacking} too",
+                self.file.name
+            )
+        });
+    }
+
     fn report_unnamed(&self, problems: &mut Problems) {
-        if self.names.settles(self.ids) {
+        // Advice to pass a table is no help where the wrong one was passed, which has its own code.
+        if self.names.settles(self.ids) || self.names.misfit.is_some() {
             return;
         }
         let unnamed = |id: &u8| self.names.meanings[usize::from(*id)].name.is_none();

@@ -71,6 +71,10 @@ impl Catalog {
         self.definitions.iter().filter(move |definition| definition.id == id)
     }
 
+    pub fn defines(&self, name: &str) -> bool {
+        self.definitions.iter().any(|definition| &*definition.name == name)
+    }
+
     pub fn cpu_sync(&self) -> Option<u8> {
         self.definitions.iter().find(|d| d.role == Role::SyncCpu).map(|d| d.id)
     }
@@ -98,6 +102,32 @@ pub(super) static KNOWN: LazyLock<Vec<Catalog>> = LazyLock::new(|| {
     tables.filter_map(parse).collect()
 });
 
+/// `rocm-6.2.2` or `v0.7` as numbers.
+fn release(version: &str) -> Option<Vec<u32>> {
+    let digits = version.trim_start_matches("rocm-").trim_start_matches('v');
+    digits.split('.').map(|part| part.parse().ok()).collect()
+}
+
+/// The table that a release without one of its own inherits. A producer's tables are in the order
+/// of their releases. Past the last nothing is known, for MSCCL++ renumbers at every release.
+fn in_force(producer: &str, version: &str) -> Option<&'static Catalog> {
+    let wanted = release(version).filter(|numbers| numbers.len() > 1)?;
+    // A table of RCCL's holds for its whole series, whichever patch release it was taken from.
+    let depth = match producer {
+        "rccl" => 2,
+        "mscclpp" => 3,
+        _ => return None,
+    };
+    let tables: Vec<&Catalog> = KNOWN.iter().filter(|table| table.producer == producer).collect();
+    let reached = |table: &&Catalog| {
+        release(table.version)
+            .is_some_and(|own| own.iter().take(depth).le(wanted.iter().take(depth)))
+    };
+    let at = tables.iter().rposition(reached)?;
+    (at + 1 < tables.len() || release(tables[at].version)?.starts_with(&wanted[..2]))
+        .then(|| tables[at])
+}
+
 /// The tables of event ids to choose from, where a dump alone leaves doubt.
 #[derive(Clone, Debug)]
 pub struct NpkitEvents(pub(super) Arc<[Catalog]>);
@@ -106,14 +136,22 @@ impl NpkitEvents {
     /// The tables of a producer, such as `rccl`, or of a release, such as `mscclpp@v0.7`.
     pub fn of_producer(name: &str) -> Option<Self> {
         let (producer, version) = name.split_once('@').unwrap_or((name, ""));
+        let producer = producer.to_ascii_lowercase();
         let named = |table: &&Catalog| {
-            table.producer.eq_ignore_ascii_case(producer)
-                && table
-                    .version
-                    .trim_start_matches('v')
-                    .starts_with(version.trim_start_matches('v'))
+            let wanted = version.trim_start_matches('v');
+            let rest = table.version.trim_start_matches('v').strip_prefix(wanted);
+            // 0.1 is not short for 0.10.
+            let cuts_a_number = |rest: &str| {
+                wanted.contains('.')
+                    && !wanted.contains('@')
+                    && rest.starts_with(|c: char| c.is_ascii_digit())
+            };
+            table.producer == producer && rest.is_some_and(|rest| !cuts_a_number(rest))
         };
-        let tables: Vec<_> = KNOWN.iter().filter(named).cloned().collect();
+        let mut tables: Vec<_> = KNOWN.iter().filter(named).cloned().collect();
+        if tables.is_empty() {
+            tables.extend(in_force(&producer, version).cloned());
+        }
         (!tables.is_empty()).then(|| Self(tables.into()))
     }
 

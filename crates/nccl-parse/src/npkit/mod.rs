@@ -107,4 +107,12 @@ pub(crate) fn read(dump: &Dump, given: Option<&NpkitEvents>, output: &mut Output
         write::spans(&buffer, output.sink);
     };
     parallel::in_order(&files, |file| file.size, output, read_file);
+    if let Some(why) = &surveyed.get().unwrap_or(&sampled).misfit {
+        output.problems.add(Code::NpkitWrongEvents, None, || {
+            format!(
+                "the given npkit_events does not fit this dump: {why}; leave it out, or give the \
+                 npkit_event.h of the build that wrote the dump"
+            )
+        });
+    }
 }

@@ -81,6 +81,10 @@ pub(super) struct Names {
     collisions: Vec<u8>,
     /// The tables that fit, for a message.
     pub candidates: String,
+    /// The partners of meanings that were ruled out because the survey did not meet them.
+    unmet: Vec<u8>,
+    /// How the dump contradicts the tables that the user gave.
+    pub misfit: Option<String>,
 }
 
 impl Names {
@@ -90,10 +94,12 @@ impl Names {
             meanings: vec![Meaning::default(); 256],
             collisions: Vec::new(),
             candidates: describe(&tables),
+            unmet: Vec::new(),
+            misfit: given.and_then(|_| misfit(survey, &tables)),
         };
         names.meanings[0].name = Some("INVALID".into());
         for id in 1..=u8::MAX {
-            let mut all = tables.iter().map(|table| table.of(id).collect::<Vec<_>>());
+            let mut all = tables.iter().map(|table| in_use(table, id, survey, &mut names.unmet));
             let Some(first) = all.next() else { break };
             let (mut same, mut alike) = (true, true);
             for other in all {
@@ -141,6 +147,7 @@ impl Names {
     /// Whether every one of these ids has a name.
     pub fn settles(&self, ids: &Ids) -> bool {
         each(ids).all(|id| self.meanings[usize::from(id)].name.is_some())
+            && !self.unmet.iter().any(|&id| ids[usize::from(id)])
     }
 
     /// Each record's index into `meanings`. An id with two is the exit while that exit is awaited.
@@ -159,6 +166,51 @@ impl Names {
         }
         codes
     }
+}
+
+/// An id's meanings in a table. Of two, one whose partner never occurs yields to the other.
+fn in_use<'a>(
+    table: &'a Catalog,
+    id: u8,
+    survey: &Survey,
+    unmet: &mut Vec<u8>,
+) -> Vec<&'a Definition> {
+    let all: Vec<&Definition> = table.of(id).collect();
+    let met = |d: &&Definition| table.partners(d).any(|partner| survey.has(partner));
+    if all.len() < 2 || !all.iter().any(met) {
+        return all;
+    }
+    let (used, unused): (Vec<_>, Vec<_>) = all.into_iter().partition(met);
+    unmet.extend(unused.into_iter().flat_map(|d| table.partners(d)));
+    used
+}
+
+/// What speaks against all of `tables`, which have the dump's sync id.
+fn misfit(survey: &Survey, tables: &[&Catalog]) -> Option<String> {
+    if let (Some(id), []) = (survey.cpu_sync, tables) {
+        return Some(format!("the dump's TIME_SYNC_CPU has the id {id}"));
+    }
+    // A private build's own events may be recorded on either side.
+    let on_gpu = |d: &Definition| !d.is_cpu() && KNOWN.iter().any(|known| known.defines(&d.name));
+    let fault = |table: &&Catalog| {
+        let stray = |ids: &Ids, side: &str, wrong: &dyn Fn(&Definition) -> bool| {
+            let id =
+                each(ids).find(|&id| table.of(id).next().is_some() && table.of(id).all(wrong))?;
+            Some(format!(
+                "the id {id} occurs in {side} files, so it is not {}",
+                table.of(id).next()?.name
+            ))
+        };
+        let undefined = || {
+            let id = each(&survey.gpu).chain(each(&survey.cpu));
+            let id = id.filter(|&id| id != 0).find(|&id| table.of(id).next().is_none())?;
+            Some(format!("it does not define the id {id}"))
+        };
+        stray(&survey.gpu, "GPU", &Definition::is_cpu)
+            .or_else(|| stray(&survey.cpu, "CPU", &on_gpu))
+            .or_else(undefined)
+    };
+    tables.iter().map(fault).collect::<Option<Vec<_>>>()?.pop()
 }
 
 fn fitting<'a>(survey: &Survey, tables: &'a [Catalog]) -> Vec<&'a Catalog> {

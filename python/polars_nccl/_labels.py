@@ -1,6 +1,6 @@
 """Finds the columns that users name in `by`, `baseline` and `--where`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import polars as pl
 
@@ -30,3 +30,14 @@ def matching(pairs: Iterable[tuple[str, object]], columns: Sequence[str]) -> pl.
         for name, values in wanted.items()
     ]
     return pl.all_horizontal(tests) if tests else None
+
+
+def result_names(labels: Sequence[str], results: Collection[str]) -> dict[str, str]:
+    """Each label's name in a result that has these columns: prefixed, where it would clash."""
+    names: dict[str, str] = {}
+    for label in labels:
+        name = label
+        while name in results or (name != label and name in labels):
+            name = f"label_{name}"
+        names[label] = name
+    return names

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from polars_nccl._npkit.calls import CALL, RANK, read_calls
+from polars_nccl._npkit.calls import CALL, RANK, missing_rank, read_calls
 from polars_nccl._npkit.offsets import NO_CALLS, estimate
 from polars_nccl._tables import ScanOptions, Source, Tables
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+_FIGURES = ["last_share", "imposed_wait_ns"]
 
 
 def stragglers(source: Source, **options: Unpack[ScanOptions]) -> pl.DataFrame:
@@ -28,7 +30,7 @@ def stragglers(source: Source, **options: Unpack[ScanOptions]) -> pl.DataFrame:
     """
     tables = Tables.of(source, **options)
     tables.require_dumps()
-    calls = read_calls(tables)
+    calls = read_calls(tables, [*_FIGURES, "calls", "reason"])
     arrivals = calls.times.join(estimate(calls), RANK).select(
         *CALL, *RANK, arrival=pl.col("entry") - pl.col("offset_ns")
     )
@@ -36,13 +38,17 @@ def stragglers(source: Source, **options: Unpack[ScanOptions]) -> pl.DataFrame:
     reason = (
         pl.when(pl.len().over(" job") == 1)
         .then(pl.lit("the job has only this rank"))
-        .when(pl.col("calls").is_null())
+        # The rank that is absent may be the late one, and another would be blamed in its place.
+        .when(missing_rank().is_not_null())
+        .then(missing_rank())
+        .when(pl.col("calls").is_null().any().over(" job"))
         .then(pl.lit(NO_CALLS))
         .when(pl.col("last_share").is_null())
         .then(pl.lit("the clocks cannot be aligned; see clock_offsets"))
     )
     return found.select(
-        *("file", "file_id", *tables.labels, "rank", "last_share", "imposed_wait_ns"),
+        *("file", "file_id", *calls.labels, "rank"),
+        pl.when(reason.is_null()).then(pl.col(_FIGURES)),
         pl.col("calls").fill_null(0),
         reason=reason,
     ).sort("imposed_wait_ns", "last_share", descending=True, nulls_last=True, maintain_order=True)

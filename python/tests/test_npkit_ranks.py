@@ -6,8 +6,8 @@ import json
 import pytest
 
 import polars_nccl as pn
-from tests.dumps import COPY, COPY_END, EPOCH, SEND, SEND_END, call, dump
-from tests.support import RUNS
+from tests.dumps import COPY, COPY_END, EPOCH, RING, SEND, SEND_END, call, dump
+from tests.support import RUNS, write
 
 MS = 10**6
 
@@ -65,6 +65,53 @@ def test_no_bound_gives_null_and_the_reason(tmp_path, ranks, reason):
     last = pn.clock_offsets(tmp_path).row(-1, named=True)
     assert (last["offset_ns"], last["low_ns"], last["high_ns"]) == (None, None, None)
     assert reason in last["reason"]
+
+
+def verdict(source):
+    return pn.stragglers(source).select("rank", "imposed_wait_ns", "calls").rows()
+
+
+@pytest.mark.filterwarnings("ignore::polars_nccl.ProblemWarning")
+@pytest.mark.parametrize(
+    ("blanks", "calls", "wait"),
+    # Record 4n + 2 is the entry of call n, and the next is its exit.
+    [([2], 9, 20), ([26], 9, 15), ([27], 9, 15), ([30, 31], 7, 5), ([27, 30], 6, 0)],
+)
+def test_blank_records_shift_no_call(tmp_path, blanks, calls, wait):
+    path = job(tmp_path) / "host1/gpu_events_rank_1_buf_0"
+    content = bytearray(path.read_bytes())
+    assert content[16 * 2] == RING
+    for position in blanks:
+        content[16 * position : 16 * position + 16] = bytes(16)
+    write(path, bytes(content))
+    offsets = pn.clock_offsets(tmp_path).select("offset_ns", "low_ns", "high_ns", "calls")
+    assert offsets.row(1) == (0, -MS, MS, calls)
+    assert (1, wait * MS, calls) in verdict(tmp_path)
+
+
+def test_jobs_with_a_folder_for_each_host(tmp_path):
+    job(tmp_path / "a")
+    job(tmp_path / "b", 10**9)
+    assert verdict(tmp_path)[:3] == [(1, 20 * MS, 10), (1, 20 * MS, 10), (0, 0, 10)]
+    assert pn.clock_offsets(tmp_path)["offset_ns"].to_list() == [0, 0, 0, 0, 10**9, 0]
+
+
+def test_no_rank_is_blamed_for_one_that_cannot_be_seen(tmp_path):
+    for found in pn.stragglers(job(tmp_path) / "host0"), pn.clock_offsets(tmp_path / "host0"):
+        assert found[:, 3:5].rows() == [(None, None)] * 2
+        assert found["reason"].str.contains("no spans of rank 1").to_list() == [True, True]
+    for buffer in range(2):
+        dump(tmp_path / "host1", [*call(0, MS)[:2], (COPY, 20), (COPY_END, 30)], (), 1, buffer)
+    found = pn.stragglers(tmp_path)
+    assert (found["imposed_wait_ns"].null_count(), found["reason"].null_count()) == (3, 0)
+
+
+def test_labels_named_like_results(tmp_path):
+    tags = dict.fromkeys(["calls", "reason", "offset_ns", "last_share", "job"], "x")
+    late = pn.stragglers(job(tmp_path), tags=tags).row(0, named=True)
+    assert [late[n] for n in ("label_calls", "calls", "label_reason", "job")] == ["x", 10, "x", "x"]
+    offset = pn.clock_offsets(tmp_path, tags=tags).row(0, named=True)
+    assert (offset["label_offset_ns"], offset["offset_ns"], offset["last_share"]) == ("x", 0, "x")
 
 
 def test_a_source_without_dumps_is_refused():
@@ -135,3 +182,17 @@ def test_the_stock_flags_give_the_stock_keys(cli, tmp_path, flag, name):
         ],
         "displayTimeUnit": "ns",
     }
+
+
+@pytest.mark.parametrize(
+    ("window", "message"), [({"start": 2, "end": 1}, "after end"), ({"end": float("nan")}, "nan")]
+)
+def test_a_senseless_window_is_refused(tmp_path, window, message):
+    with pytest.raises(ValueError, match=message):
+        pn.write_trace(job(tmp_path), tmp_path / "trace.json", **window)
+
+
+def test_spans_without_a_duration_are_counted(cli, tmp_path):
+    source = dump(tmp_path / "dump", [(COPY, 100), (COPY_END, 102)], khz="")
+    said = cli("trace", source, "-o", tmp_path / "trace.json").err
+    assert "left out 1 span without a duration" in said

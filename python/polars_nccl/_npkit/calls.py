@@ -1,9 +1,11 @@
 """When each rank entered and left each collective call."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import polars as pl
 
+from polars_nccl._labels import result_names
 from polars_nccl._tables import Tables
 
 # No rank can leave one of these before the last has entered it.
@@ -17,27 +19,50 @@ _BARRIERS = [
 ]
 RANK = ["file_id", "rank"]
 CALL = ["job", "call"]
-_COLUMNS = ["rank", "buffer", "event", "seq", "size_bytes", "start_ns", "duration_ns"]
+_BUFFER = [*RANK, "buffer"]
+_COLUMNS = ["rank", "buffer", "position", "event", "size_bytes", "start_ns", "duration_ns"]
 
 
 @dataclass
 class Calls:
     ranks: pl.DataFrame
-    """`file`, `file_id`, the labels, `rank` and `job` of every rank that has spans."""
+    """`file`, `file_id`, the labels, `rank` and ` job` of every rank that has spans."""
+    labels: list[str]
+    """The labels' names in `ranks`."""
     times: pl.DataFrame
     """`job`, `call`, `file_id`, `rank`, `entry` and `exit`, of calls that all ranks made."""
 
 
 def with_jobs(ranks: pl.DataFrame) -> pl.DataFrame:
-    """Dumps are one job, with a folder for each host, if no rank occurs twice."""
-    one_job = ranks["rank"].is_unique().all()
-    ranks = ranks.sort(["rank"] if one_job else ["file", "file_id", "rank"])
-    return ranks.with_columns(
-        pl.lit(0, pl.Int64).alias(" job") if one_job else pl.col("file_id").alias(" job")
-    )
+    """The dumps below a folder are the hosts of one job, if no rank occurs twice among them."""
+    dumps = ranks.group_by("file", "file_id").agg("rank").sort("file", "file_id").rows()
+    below: dict[tuple[object, ...], list[int]] = {}
+    folders = {}
+    for file, file_id, own in dumps:
+        # The id sets apart dumps of one name, and ends every path in a place without repeats.
+        parts = (*file.split("/"), file_id)
+        folders[file_id] = [parts[:depth] for depth in range(len(parts) + 1)]
+        for folder in folders[file_id]:
+            below.setdefault(folder, []).extend(own)
+    whole = {folder for folder, held in below.items() if len(set(held)) == len(held)}
+    numbers: dict[tuple[object, ...], int] = {}
+    jobs = {
+        file_id: numbers.setdefault(next(f for f in above if f in whole), len(numbers))
+        for file_id, above in folders.items()
+    }
+    job = pl.col("file_id").replace_strict(jobs, default=None, return_dtype=pl.Int64)
+    return ranks.with_columns(job.alias(" job")).sort(" job", "rank")
 
 
-def read_calls(tables: Tables) -> Calls:
+def missing_rank() -> pl.Expr:
+    """For the rows of `Calls.ranks`: that the job lacks a rank below its highest, or else null."""
+    place = pl.int_range(pl.len())
+    first = place.filter(pl.col("rank").sort() != place).first().over(" job")
+    return pl.format("the job has no spans of rank {}; add its host's dump", first)
+
+
+def read_calls(tables: Tables, results: Collection[str] = ()) -> Calls:
+    """`results` are the columns that will be joined to the ranks, and that labels must avoid."""
     origin = ["file", "file_id", *tables.labels, "rank"]
     usable = pl.col("event").is_in(_BARRIERS) & (pl.col("clock") == "sync") & ~pl.col("damaged")
     ranks, spans = [], []
@@ -49,27 +74,67 @@ def read_calls(tables: Tables) -> Calls:
             ).select(origin)
         )
         spans.append(batch.filter(usable).select("file_id", *_COLUMNS))
-    jobs = with_jobs(pl.concat(ranks).unique(RANK))
-    times = _times(pl.concat(spans).cast({"event": pl.String}))
-    times = times.join(jobs.select(*RANK, job=" job"), RANK)
+    labels = result_names(tables.labels, results)
+    jobs = with_jobs(pl.concat(ranks).unique(RANK).rename(labels))
+    numbered = (
+        pl.concat(spans)
+        .cast({"event": pl.String})
+        .join(_numbers(tables), [*_BUFFER, "position"], "left")
+        .join(jobs.select(*RANK, job=" job"), RANK)
+    )
     everyone = pl.len().over(CALL) == pl.col("rank").n_unique().over("job")
-    return Calls(jobs, times.filter(everyone))
+    return Calls(jobs, list(labels.values()), _times(numbered).filter(everyone))
+
+
+def _numbers(tables: Tables) -> pl.DataFrame:
+    """Which call of its kind each entry is in its buffer; null once damage leaves that in doubt.
+
+    A span's `seq` counts entries, so a lost one renumbers all that follow. One blank record can
+    hide only half a call, and the other half still shows. Two can hide a whole call, and so can a
+    race that loses records without leaving blanks.
+    """
+    columns = [*_BUFFER, "position", "event", "phase"]
+    telling = pl.col("event").is_in(_BARRIERS) | (pl.col("event_id") == 0)
+    records = pl.concat(
+        batch.filter(telling, side="gpu").select(columns)
+        for batch in tables.batches("npkit_events", [*columns, "side", "event_id"])
+    )
+    phase, kind = pl.col("phase"), [*_BUFFER, "event"]
+    orphan = (phase == "exit") & phase.shift().over(kind).ne_missing("entry")
+    blanks = (phase == "invalid").cum_sum().over(_BUFFER)
+    return (
+        records.sort(*_BUFFER, "position")
+        .with_columns(orphan=orphan, blanks=blanks)
+        .with_columns(
+            number=((phase == "entry") | pl.col("orphan")).cum_sum().over(kind),
+            doubt=(pl.col("blanks") > 1)
+            | (pl.col("orphan").cum_sum().over(_BUFFER) > pl.col("blanks")),
+        )
+        .select(
+            *_BUFFER,
+            "position",
+            number=pl.when(~pl.col("doubt").cum_max().over(_BUFFER)).then("number"),
+        )
+    )
 
 
 def _times(spans: pl.DataFrame) -> pl.DataFrame:
     """Joins the spans of a call's channels.
 
-    Small calls use fewer channels, so only the first buffer's `seq` numbers the calls. A span of
-    another buffer belongs to the last such call that began before its middle.
+    Small calls use fewer channels, so only the job's first buffer numbers the calls. A span of
+    another buffer belongs to the last such call that began before its middle, unless that buffer
+    has one there already: the first buffer then lost the span's own call.
     """
     spans = spans.with_columns(middle=pl.col("start_ns") + pl.col("duration_ns") // 2)
-    first = spans.filter(pl.col("buffer") == pl.col("buffer").min().over(RANK))
-    first = first.select(*RANK, "event", "size_bytes", number="seq", middle="start_ns")
+    first = spans.filter(pl.col("buffer") == pl.col("buffer").min().over("job"))
+    first = first.select(*RANK, "event", "size_bytes", "number", middle="start_ns")
     return (
-        spans.sort("middle")
+        spans.drop("number")
+        .sort("middle")
         .join_asof(first.sort("middle"), on="middle", by=[*RANK, "event"], check_sortedness=False)
-        .filter(pl.col("size_bytes") == pl.col("size_bytes_right"))
-        .group_by(*RANK, call=pl.format("{} {} {}", "event", "number", "size_bytes"))
+        .filter(pl.col("size_bytes") == pl.col("size_bytes_right"), pl.col("number").is_not_null())
+        .unique([*_BUFFER, "event", "number"], keep="first", maintain_order=True)
+        .group_by("job", *RANK, call=pl.format("{} {} {}", "event", "number", "size_bytes"))
         .agg(
             entry=pl.col("start_ns").min(),
             exit=(pl.col("start_ns") + pl.col("duration_ns")).max(),

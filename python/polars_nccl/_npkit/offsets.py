@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from polars_nccl._npkit.calls import CALL, RANK, Calls, read_calls
+from polars_nccl._npkit.calls import CALL, RANK, Calls, missing_rank, read_calls
 from polars_nccl._tables import ScanOptions, Source, Tables
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 NO_CALLS = (
-    "no clock-synced span of a whole all-reduce is common to the ranks; "
+    "no clock-synced span of a whole all-reduce is common to the ranks, or only after damage; "
     "record one with ENABLE_NPKIT_EVENT_ALL_REDUCE_RING_ENTRY and _EXIT"
 )
 _CONTRADICTION = (
     "the calls contradict each other: the clocks drift, a stamp is stale, "
     "or these ranks are not of one communicator"
 )
-_NO_RANK_0 = "the source holds no spans of rank 0; add its host's dump"
+_NO_RANK_0 = "rank 0 has no clock-synced span of a whole all-reduce to compare with"
 
 
 def clock_offsets(source: Source, **options: Unpack[ScanOptions]) -> pl.DataFrame:
@@ -38,11 +38,13 @@ def clock_offsets(source: Source, **options: Unpack[ScanOptions]) -> pl.DataFram
     """
     tables = Tables.of(source, **options)
     tables.require_dumps()
-    calls = read_calls(tables)
+    calls = read_calls(tables, ["offset_ns", "low_ns", "high_ns", "calls", "reason"])
     found = calls.ranks.join(estimate(calls), RANK, "left", maintain_order="left")
     bounded = pl.col("rank").filter(pl.col("calls").is_not_null())
     reason = (
-        pl.when(pl.col("calls").is_null())
+        pl.when(missing_rank().is_not_null())
+        .then(missing_rank())
+        .when(pl.col("calls").is_null())
         .then(pl.lit(NO_CALLS))
         .when(bounded.min().over(" job") != 0)
         .then(pl.lit(_NO_RANK_0))
@@ -53,7 +55,7 @@ def clock_offsets(source: Source, **options: Unpack[ScanOptions]) -> pl.DataFram
     return found.select(
         "file",
         "file_id",
-        *tables.labels,
+        *calls.labels,
         "rank",
         known,
         pl.col("calls").fill_null(0),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import warnings
 from collections.abc import Iterable
@@ -15,6 +16,7 @@ from polars_nccl._npkit.calls import RANK, read_calls, with_jobs
 from polars_nccl._npkit.offsets import estimate
 from polars_nccl._storage import Location
 from polars_nccl._tables import ScanOptions, Source, Tables
+from polars_nccl._text import counted
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -64,6 +66,10 @@ def write_trace(
     >>> pn.write_trace("examples/late_rank", "trace.json.gz", ranks=[2], events="ALL_REDUCE_RING")
     40
     """
+    if any(time is not None and math.isnan(time) for time in (start, end)):
+        raise ValueError("start and end must be seconds, not nan")
+    if start is not None and end is not None and start > end:
+        raise ValueError(f"start ({start:g}) is after end ({end:g})")
     tables = Tables.of(source, **options)
     tables.require_dumps()
     processes, present = _survey(tables)
@@ -81,13 +87,25 @@ def write_trace(
         wanted = pl.col("event").is_in(_among("event", names, present))
     window = None if start is None and end is None else (_ns(start, -_NEVER), _ns(end, _NEVER))
     rows = processes.select(*RANK, "pid", "name", "offset_ns").rows()
+    shown, timeless = processes["rank"].unique().implode(), 0
     with replacing(path) as draft:
         gzip = os.fspath(path).endswith(".gz")
         writer = _native.TraceWriter(draft, gzip, dialect, rows, origin, window)
         for batch in tables.batches("npkit_spans", _COLUMNS):
             plain = pl.col(_TEXTS).cast(pl.String), pl.col(_SMALL).cast(pl.Int64)
-            writer.write(batch.filter(wanted).select(_COLUMNS).with_columns(plain))
-        return writer.finish()
+            chosen = batch.filter(wanted).select(_COLUMNS)
+            writer.write(chosen.with_columns(plain))
+            if chosen["duration_ns"].has_nulls():
+                timeless += chosen.filter(
+                    pl.col("duration_ns").is_null(), pl.col("rank").is_in(shown)
+                ).height
+        written = writer.finish()
+    if timeless:
+        message = (
+            f'left out {counted(timeless, "span")} without a duration; see the "problems" table'
+        )
+        warnings.warn(message, stacklevel=2)
+    return written
 
 
 def _survey(tables: Tables) -> tuple[pl.DataFrame, pl.Series]:

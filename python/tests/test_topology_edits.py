@@ -73,6 +73,9 @@ def test_pci_edits_and_removal(native):
         (lambda t: t.disable_nvlink("mlx5_0"), "mlx5_0 is no GPU"),
         (lambda t: t.keep_gpu_pairs([(0, 0)]), "not two GPUs"),
         (lambda t: t.keep_gpu_pairs([0, 1]), "expected pairs"),
+        (lambda t: t.keep_gpu_pairs([(0, 1)]).keep_gpu_pairs([(0, 2)]), "no NVLink to keep"),
+        (lambda t: t.disable_nvlink().set_nvlink_count(2), "the topology has no NVLinks"),
+        (lambda t: t.disable_nvlink(0).set_nvlink_count(2, gpus=0), "these GPUs have no NVLinks"),
         (lambda t: t.set_pci(speed="fast"), "expected gen1"),
         (lambda t: t.set_pci(width=0), "cannot have 0 lanes"),
         (lambda t: t.set_nvlink_count(-1), "cannot be -1"),
@@ -82,6 +85,61 @@ def test_pci_edits_and_removal(native):
 def test_senseless_edits_say_why(native, edit, message):
     with pytest.raises(ValueError, match=message):
         edit(native)
+
+
+def by_hand(tmp_path, old, new, name="edited.xml"):
+    return write(tmp_path / name, FILE.read_text().replace(old, new, 1))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (' tclass="0x030200"', "", "line 7: <nvlink> has no valid tclass"),
+        (' target="0000:12:00.0"', "", "line 7: <nvlink> has no valid target"),
+        ('link_width="16"', 'link_width="x4"', 'line 4: <pci> has link_width="x4"'),
+        ('speed="100000"', 'speed="100G"', 'line 35: <net> has speed="100G"'),
+        ('busid="0000:12', 'busid="0000:11', "line 12: the busid 0000:11:00.0 is on line 5 too"),
+    ],
+)
+def test_what_nccl_would_misread_is_refused(tmp_path, old, new, message):
+    with pytest.raises(ValueError, match=message):
+        pn.Topology.read(by_hand(tmp_path, old, new)).paths()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('<nvlink target="0000:12', '<off target="0000:12', f"{B} has an NVLink to {A}, which"),
+        ("8.0 GT/s PCIe", "32.0 GT/s", 'line 4: NCCL takes link_speed="32.0 GT/s" for Gen3'),
+    ],
+)
+def test_what_is_doubtful_warns(tmp_path, old, new, message):
+    with pytest.warns(UserWarning, match=message):
+        pn.Topology.read(by_hand(tmp_path, old, new)).paths()
+
+
+def test_a_misspelt_setting_warns(native):
+    for name in ("NCCL_P2P_DISABLED", "nccl_p2p_disable"):
+        with pytest.warns(UserWarning, match="did you mean NCCL_P2P_DISABLE"):
+            native.paths(env={name: 1})
+    others = dict.fromkeys(["NCCL_IB_DISABLE", "NCCL_SHM_DISABLE", "NCCL_DEBUG", "PATH"], 1)
+    assert native.paths(env=others).equals(native.paths())
+
+
+def test_restored_links_give_the_first_fingerprint(native):
+    off = native.disable_nvlink()
+    restored = off.set_nvlink_count(2, pairs=[(a, b) for a in range(4) for b in range(a)])
+    assert restored.fingerprint == native.fingerprint != off.fingerprint
+    assert str(off.disable_nvlink()) == str(off)
+
+
+def test_diff_ignores_the_padding_of_affinity(cli, tmp_path):
+    short, padded, other = (
+        by_hand(tmp_path, "<cpu ", f'<cpu affinity="{mask}" ', f"{n}.xml")
+        for n, mask in enumerate(["00ff", "00000000,000000ff", "0000ff00"])
+    )
+    assert "no differences" in cli("topo", "diff", short, padded).err
+    assert "affinity" in cli("topo", "diff", short, other).out
 
 
 def test_what_is_written_suits_nccl_and_keeps_the_unknown(tmp_path):

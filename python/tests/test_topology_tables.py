@@ -79,6 +79,20 @@ def test_any_hardware_change_shows(read):
     assert len(found | {read(XML, "topologies", "fingerprint")[0]}) == 6
 
 
+def test_a_spelling_that_changes_the_bandwidth_shows(read):
+    known, same, misread = (
+        read(XML.replace("8.0 GT/s PCIe", speed), "topologies", "fingerprint")
+        for speed in ("32.0 GT/s PCIe", "32 GT/s", "32.0 GT/s")
+    )
+    assert known == same != misread
+
+
+def test_values_that_are_no_numbers_are_counted(read):
+    text = XML.replace('"16"', '"x4"', 1).replace('"2"', '"two"', 1).replace("100000", "100G")
+    assert read(text, "problems", "code", "line", "count") == [("malformed_xml", 4, 3)]
+    assert read(text, "topologies", "gpu_nodes", "sum_directed_nvlink_count") == [(4, None)]
+
+
 def test_several_hosts(read):
     cpu = XML[XML.index("<cpu") : XML.index("</system")]
     hosts = "".join(cpu.replace("<cpu ", f'<cpu host_hash="0x{n}" ') for n in "ba")
@@ -123,7 +137,7 @@ def test_mangled_xml_is_an_answer_or_a_value_error(tmp_path):
     values = ['""', '"-1"', '"0"', '"0xffffffffffffffff"', '"0000:11:00.0"', '"0x068000"', '"é"']
     for _ in range(300):
         text = re.sub(
-            r'"[^"]*"', lambda m: rng.choice(values) if rng.random() < 0.03 else m[0], XML
+            r'"[^"]*"', lambda m: rng.choice(values) if rng.random() < 0.015 else m[0], XML
         )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

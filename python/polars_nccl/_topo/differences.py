@@ -20,6 +20,8 @@ def describe(nodes: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
     subsystem = pl.element().filter(pl.element().str.starts_with("subsystem_"))
     devices = (
         nodes.filter(~pl.col("node").is_in(held["parent"].implode()))
+        # How many zeros lead the mask depends on the kernel.
+        .with_columns(pl.col("affinity").str.to_lowercase().str.replace(r"^[0,]+(.)", "$1"))
         .join(slots.join(held, "parent", "semi").unique("parent"), "parent", "left")
         .select(
             pl.col(_HARDWARE[1:]).cast(pl.String),
@@ -35,7 +37,7 @@ def describe(nodes: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
         .filter(pl.col("value") != "")
         .with_columns(what=pl.lit("device"))
     )
-    lanes = pl.format("{} lanes", pl.col("count").sum())
+    lanes = pl.format("x{}", pl.col("count").sum())
     speed = pl.format("{} GB/s", pl.col("bandwidth_gbs").sum().round(2))
     links = (
         links.filter(pl.col("source") != pl.col("target"))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import polars as pl
 
@@ -14,6 +15,10 @@ from polars_nccl._storage import Location, Storage, StorageOptions, local_path
 Device = int | str
 Devices = Device | Iterable[Device]
 Pairs = Iterable[Iterable[Device]]
+
+_MODELLED = ["P2P_LEVEL", "P2P_DISABLE", "NET_GDR_LEVEL", "NVB_DISABLE", "PXN_DISABLE"]
+# Settings in their own right, which only look like slips of the pen.
+_LOOKALIKES = ["IB_DISABLE", "NET_GDR_READ", "P2P_PXN_LEVEL"]
 
 
 class Topology:
@@ -92,7 +97,7 @@ class Topology:
         }
         version = None if nccl_version is None else str(nccl_version)
         table, caveats = self._xml.paths(version, settings)
-        for caveat in caveats:
+        for caveat in [*_near_misses(settings), *caveats]:
             warnings.warn(caveat, stacklevel=2)
         return pl.DataFrame(table)
 
@@ -111,7 +116,7 @@ class Topology:
         return Topology(self._xml.pair_count(count, _pairs(pairs)))
 
     def keep_gpu_pairs(self, pairs: Pairs) -> Topology:
-        """Removes the NVLinks between GPUs, except between these pairs."""
+        """Removes the NVLinks between GPUs, except between these pairs, which must have one."""
         return Topology(self._xml.keep_pairs(_pairs(pairs)))
 
     def disable_nvlink(self, gpus: Devices | None = None) -> Topology:
@@ -136,6 +141,16 @@ class Topology:
     def remove(self, devices: Devices) -> Topology:
         """Removes some devices, everything below them, and the links to them."""
         return Topology(self._xml.remove(_names(devices)))
+
+
+def _near_misses(names: Iterable[str]) -> Iterator[str]:
+    for name in names:
+        if (
+            name.upper().startswith("NCCL_")
+            and name.removeprefix("NCCL_") not in _MODELLED + _LOOKALIKES
+        ):
+            for meant in difflib.get_close_matches(name.upper()[5:], _MODELLED, 1, 0.8):
+                yield f"{name} has no effect on these paths; did you mean NCCL_{meant}?"
 
 
 def _from_text(xml: str) -> Topology:

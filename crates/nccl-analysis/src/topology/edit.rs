@@ -41,18 +41,18 @@ pub fn apply<'a>(system: &'a Element<'a>, edit: &Edit) -> Result<Element<'a>> {
         Edit::NvlinkCount(count, gpus) => {
             let gpus = editor.gpus(gpus)?;
             let touches = |from, to| gpus.contains(&from) || gpus.contains(&to);
+            let mut found = false;
             editor.relink(|from, to, link| {
                 if touches(from, to) && from != to {
                     link.set("count", count);
+                    found = true;
                 }
                 true
             });
-            if editor.changes.is_empty()
-                && !inventory.named("gpu").any(|gpu| has_links(gpu.element))
-            {
-                return Err(
-                    "the topology has no NVLinks; give pairs of GPUs to add some".to_owned()
-                );
+            if !found {
+                let some = inventory.named("gpu").any(has_links);
+                let who = if some { "these GPUs have" } else { "the topology has" };
+                return Err(format!("{who} no NVLinks; give pairs of GPUs to add some"));
             }
         }
         Edit::PairCount(count, pairs) => editor.link_pairs(*count, &editor.pairs(pairs)?),
@@ -65,6 +65,15 @@ pub fn apply<'a>(system: &'a Element<'a>, edit: &Edit) -> Result<Element<'a>> {
                 return Err("these GPUs are linked through NVSwitch, not in pairs".to_owned());
             }
             let pairs = editor.pairs(pairs)?;
+            let links = inventory.links();
+            let linked = |[a, b]: [Node; 2]| {
+                links.iter().any(|link| (link.source, link.target) == (Some(a), Some(b)))
+            };
+            if let Some([a, b]) = pairs.iter().find(|&&[a, b]| !linked([a, b]) && !linked([b, a])) {
+                return Err(format!(
+                    "{a} and {b} have no NVLink to keep; set the pair's count to add one"
+                ));
+            }
             editor.relink(|from, to, _| to.kind != NodeKind::Gpu || pairs.contains(&[from, to]));
         }
         Edit::DisableNvlink(gpus) => {
@@ -91,8 +100,9 @@ fn spelt(speed: &str) -> Result<&'static str> {
     found.map(|(name, _)| name).ok_or_else(expected)
 }
 
-fn has_links(gpu: &Element) -> bool {
-    gpu.children.iter().any(Element::is_gpu_link)
+fn has_links(gpu: &Item) -> bool {
+    let bus = gpu.node.map(|node| node.id as i64);
+    gpu.element.children.iter().any(|link| link.is_gpu_link() && !link.is_placeholder(bus))
 }
 
 fn link_to<'a>(gpu: &Item, count: i64) -> Element<'a> {
@@ -178,7 +188,8 @@ impl<'i, 'a> Editor<'i, 'a> {
                 Some((from, to)) if link.is_gpu_link() => keep(from, to, link),
                 _ => true,
             });
-            if has_links(gpu.element) && !children.iter().any(Element::is_gpu_link) {
+            let any_link = |children: &[Element]| children.iter().any(Element::is_gpu_link);
+            if any_link(&gpu.element.children) && !any_link(&children) {
                 // Live NCCL would find the real links of a GPU that has none in the file, and 2.30
                 // still routes over a link of count 0. One from the GPU to itself prevents both.
                 children.push(link_to(gpu, 0));

@@ -45,6 +45,38 @@ impl<'a> Element<'a> {
         self.name == "nvlink" || self.name == "xgmi"
     }
 
+    /// Whether it is the link of count 0 to itself that stands for none in the GPU at `bus`.
+    pub(super) fn is_placeholder(&self, bus: Option<i64>) -> bool {
+        self.is_gpu_link()
+            && self.int("count") == Some(0)
+            && bus.is_some_and(|bus| self.get("target").and_then(bus_number) == Some(bus))
+    }
+
+    /// The line and a description of each count, width or speed within it that is no number. NCCL
+    /// reads only the leading digits of these, and says nothing.
+    pub fn non_numbers(&self) -> Vec<(i64, String)> {
+        let names: &[&str] = match &*self.name {
+            "pci" => &["link_width"],
+            "net" => &["speed"],
+            "nvlink" | "xgmi" => &["count"],
+            "c2c" => &["count", "bw"],
+            "system" | "cpu" | "gpu" | "nic" => &[],
+            _ => return Vec::new(),
+        };
+        let own = names.iter().filter_map(|name| {
+            let value =
+                self.get(name).filter(|value| !value.is_empty() && c_integer(value).is_none())?;
+            let value: String = value.chars().take(40).collect();
+            Some((
+                self.line,
+                format!("<{}> has {name}={value:?}, which is no whole number", self.name),
+            ))
+        });
+        let mut found: Vec<_> = own.collect();
+        self.children.iter().for_each(|child| found.append(&mut child.non_numbers()));
+        found
+    }
+
     fn write(&self, f: &mut fmt::Formatter, indent: usize) -> fmt::Result {
         write!(f, "{:indent$}<{}", "", self.name)?;
         for (name, value) in &self.attributes {

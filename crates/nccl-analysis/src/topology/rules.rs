@@ -185,9 +185,15 @@ pub(super) const PCI_SPEEDS: [(&str, i64); 10] = [
     ("32 GT/s", 240),
 ];
 
+pub(super) const GEN3_LANE: i64 = 60;
+
+/// A lane's rate in 100 Mbit/s, as NCCL reads this `link_speed`.
+pub(super) fn lane_rate(speed: &str) -> i64 {
+    PCI_SPEEDS.iter().find(|(name, _)| speed.starts_with(name)).map_or(GEN3_LANE, |s| s.1)
+}
+
 pub(super) fn pci_gbs(pci: &Element) -> f32 {
-    let speed = pci.get("link_speed").unwrap_or_default();
-    let lane = PCI_SPEEDS.iter().find(|(name, _)| speed.starts_with(name)).map_or(60, |s| s.1);
+    let lane = lane_rate(pci.get("link_speed").unwrap_or_default());
     let width = pci.int("link_width").filter(|&width| width != 0).unwrap_or(16);
     (width as f64 * lane as f64 / 80.0) as f32
 }

@@ -67,6 +67,11 @@ fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
             format!("kept what comes before this fault: {reason}")
         });
     }
+    for (line, fault) in root.non_numbers() {
+        output.problems.add(Code::MalformedXml, Some(line), || {
+            format!("{fault}; it is null here, and NCCL would read only its leading digits")
+        });
+    }
     result
 }
 

@@ -47,6 +47,8 @@ fn summary(system: &Element, inventory: &Inventory, sink: &mut Sink) {
     let links = || inventory.named("gpu").flat_map(|gpu| &gpu.element.children);
     let nvlinks = || links().filter(|link| link.name == "nvlink");
     let counts = || nvlinks().filter_map(|link| link.int("count"));
+    // A sum that leaves a link out would pass for that of a slower machine.
+    let all_counted = nvlinks().all(|link| link.int("count").is_some());
     let slots = || inventory.named("gpu").filter_map(|gpu| gpu.slot);
     let hashes = sorted(inventory.named("cpu").filter_map(|cpu| cpu.element.get("host_hash")));
     sink.push(TopologyRow {
@@ -57,8 +59,9 @@ fn summary(system: &Element, inventory: &Inventory, sink: &mut Sink) {
         nic_nodes: count("nic"),
         net_nodes: count("net"),
         nvlink_records: Some(nvlinks().count() as i64),
-        positive_nvlink_records: Some(counts().filter(|&count| count > 0).count() as i64),
-        sum_directed_nvlink_count: Some(counts().fold(0, i64::saturating_add)),
+        positive_nvlink_records: all_counted
+            .then(|| counts().filter(|&count| count > 0).count() as i64),
+        sum_directed_nvlink_count: all_counted.then(|| counts().fold(0, i64::saturating_add)),
         xgmi_records: Some(links().filter(|link| link.name == "xgmi").count() as i64),
         gpu_pci_widths: Some(&sorted(
             slots().filter_map(|pci| pci.int("link_width")).filter(|&w| w > 0),

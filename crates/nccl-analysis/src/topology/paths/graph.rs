@@ -4,9 +4,6 @@ use crate::topology::NodeKind::{self, *};
 use crate::topology::rules::{self, LOCAL_GBS, Rules};
 use crate::topology::{Element, Inventory, Item, Node};
 
-/// The table of paths grows with the square of this. The largest machines have a few hundred.
-const MOST_ITEMS: usize = 4096;
-
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Wire {
     Loc,
@@ -40,8 +37,7 @@ pub(super) struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    pub fn build(inventory: &Inventory<'a>, rules: &Rules) -> Result<Self, String> {
-        check(inventory, rules)?;
+    pub fn build(inventory: &Inventory<'a>, rules: &Rules) -> Self {
         let mut graph = Self { vertices: Vec::new(), by_kind: Default::default() };
         let mut children = vec![Vec::new(); inventory.items.len()];
         for (index, item) in inventory.items.iter().enumerate() {
@@ -70,7 +66,7 @@ impl<'a> Graph<'a> {
                 vertex.edges[at..].rotate_left(1);
             }
         }
-        Ok(graph)
+        graph
     }
 
     pub fn of(&self, kind: NodeKind) -> &[usize] {
@@ -267,50 +263,4 @@ struct Tree<'i, 'a> {
     items: &'i [Item<'a>],
     children: Vec<Vec<usize>>,
     rules: &'i Rules,
-}
-
-/// Refuses what NCCL would complete from the hardware, or could not load.
-fn check(inventory: &Inventory, rules: &Rules) -> Result<(), String> {
-    if inventory.items.len() > MOST_ITEMS {
-        return Err(format!("the topology has more than {MOST_ITEMS} devices"));
-    } else if inventory.hosts.len() > 1 && !rules.hosts {
-        return Err("the topology has several hosts, which needs NCCL 2.21 or later".to_owned());
-    } else if inventory.named("gpu").next().is_none() {
-        let nets = if inventory.named("net").next().is_none() {
-            ", and the NICs' <net> elements with their speed"
-        } else {
-            ""
-        };
-        return Err(format!(
-            "the topology is a skeleton, which NCCL completes from the hardware. It lacks the <gpu> \
-             elements with their dev, sm and rank, their <nvlink> elements{nets}. Add them, or dump \
-             the whole topology with NCCL_TOPO_DUMP_FILE"
-        ));
-    } else if !inventory.named("gpu").any(|gpu| gpu.element.get("rank").is_some()) {
-        return Err(
-            "no <gpu> element has a rank, so NCCL would use none; add rank=\"N\"".to_owned()
-        );
-    }
-    let lacks = |element: &Element, name: &str| {
-        format!("line {}: <{}> has no valid {name}", element.line, element.name)
-    };
-    for Item { element, node, .. } in &inventory.items {
-        match &*element.name {
-            "cpu" if node.is_none() => return Err(lacks(element, "numaid")),
-            "pci" if node.is_none() => return Err(lacks(element, "busid")),
-            "gpu" if element.get("rank").is_some() => {
-                let links = element.children.iter().filter(|link| link.is_gpu_link());
-                let mut needed = [(*element, "dev"), (*element, "sm")]
-                    .into_iter()
-                    .chain(links.map(|link| (link, "count")));
-                if let Some((element, name)) =
-                    needed.find(|(element, name)| element.int(name).is_none())
-                {
-                    return Err(lacks(element, name));
-                }
-            }
-            _ => {}
-        }
-    }
-    Ok(())
 }

@@ -4,6 +4,7 @@
 //! or GPUDirect. Ties depend on the order of nodes and links, and bandwidths are 32-bit floats, so
 //! both are kept exactly as NCCL has them.
 
+mod check;
 mod graph;
 mod reroute;
 mod search;
@@ -76,7 +77,8 @@ pub fn paths(
 ) -> Result<Paths, String> {
     let (rules, settings) = (Rules::of(version), Settings::read(env)?);
     let inventory = Inventory::new(system);
-    let graph = Graph::build(&inventory, &rules)?;
+    check::loadable(system, &inventory, &rules)?;
+    let graph = Graph::build(&inventory, &rules);
     let mut table = search::all(&graph, &rules, &settings);
     reroute::all(&mut table, &graph, &rules, &settings);
     let mut entries = Vec::new();
@@ -104,5 +106,6 @@ pub fn paths(
         ),
     ];
     let caveats = caveats.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned());
-    Ok(Paths { entries, caveats: caveats.collect() })
+    let doubts = [check::one_sided_link(&inventory), check::misread_speed(&inventory)];
+    Ok(Paths { entries, caveats: caveats.chain(doubts.into_iter().flatten()).collect() })
 }

@@ -18,7 +18,8 @@ LAUNCH = ["file_id", "test"]
 # Measurements that differ in one of these are never pooled.
 KEYS = ["collective", "nranks", "nnodes", "dtype", "redop", "size_bytes"]
 _TIMES = ["time_us", "in_place_time_us"]
-PERF_COLUMNS = ["test", *KEYS, *_TIMES, "busbw_gbs", "in_place_busbw_gbs"]
+LAUNCH_TIMES = ["cpu_time_us", "in_place_cpu_time_us"]
+PERF_COLUMNS = ["test", *KEYS, *_TIMES, *LAUNCH_TIMES, "busbw_gbs", "in_place_busbw_gbs"]
 TEST_COLUMNS = ["test", "format", "hosts"]
 
 

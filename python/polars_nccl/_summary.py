@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from polars_nccl._expressions import median, stats
-from polars_nccl._labels import matching, resolve_all
+from polars_nccl._labels import matching, resolve_all, result_names
 from polars_nccl._perf import KEYS, LAUNCH, Perf, load, perf_tables
 from polars_nccl._tables import ScanOptions, Tables
 
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 _SPAN_KEYS = ["side", "event", "size_bytes"]
 _SPAN_COLUMNS = [*_SPAN_KEYS, "event_id", "duration_ns", "bandwidth_gbs", "damaged"]
+_FIGURES = ["median_time_us", "p95_time_us", "cv_percent", "time_vs_baseline_percent"]
+_PERF_RESULTS = [*_FIGURES, "launches", "samples", "median_busbw_gbs"]
+_SPAN_RESULTS = [*_FIGURES, "count", "left_out", "median_bandwidth_gbs"]
 _FOUND = pl.col(" stats").struct
 _TIMES = [
     _FOUND["median"].alias("median_time_us"),
@@ -89,6 +92,8 @@ def summary_of(
 ) -> pl.LazyFrame:
     columns = frame.collect_schema().names()
     is_spans = {"event_id", "duration_ns"} <= set(columns)
+    renamed = result_names(columns, _SPAN_RESULTS if is_spans else _PERF_RESULTS)
+    frame, columns = frame.rename(renamed), list(renamed.values())
     keys = list(dict.fromkeys([*resolve_all(named, columns), *(_SPAN_KEYS if is_spans else KEYS)]))
     summary = _of_spans(frame, keys) if is_spans else _of_perf(frame, keys, in_place)
     summary = summary.sort(keys, nulls_last=True)

@@ -47,6 +47,24 @@ def test_wrong_names_are_explained(experiment):
         pn.summarize(experiment, baseline={"host": "older"})
 
 
+def test_labels_named_like_figures(tmp_path):
+    for number in (1, 2):
+        write(tmp_path / f"samples={number}/launches=x/a.log", log([(1024, 10.0 * number)]))
+    summary = pn.summarize(tmp_path, by=["samples", "launches"], baseline={"samples": 1}).collect()
+    columns = "label_samples", "label_launches", "samples", "time_vs_baseline_percent"
+    assert summary.select(columns).rows() == [("1", "x", 1, 0.0), ("2", "x", 1, 100.0)]
+
+
+def test_a_baseline_has_one_value_of_a_label(cli, experiment):
+    outcome = cli("summary", experiment, "--baseline", "host=old", "--baseline", "host=new")
+    assert (outcome.status, "gives host twice" in outcome.err) == (2, True)
+
+
+def test_launch_times_explain_an_empty_summary(cli, tmp_path):
+    path = write(tmp_path / "a.log", log().replace(" time ", " cputime "))
+    assert "samples is 0 for runs with -C 1" in cli("summary", path).err
+
+
 @pytest.fixture
 def twins():
     return (RUNS / "flag_J_json.txt").read_text(), json.loads(
@@ -64,6 +82,21 @@ def test_text_and_json_of_one_launch_count_once(tmp_path, twins):
     pn.ingest(tmp_path / "runs", tmp_path / "archive")
     assert samples(tmp_path / "runs") == samples(tmp_path / "archive") == [1, 1, 1]
     assert samples(pn.scan(tmp_path / "runs", "perf")) == [2, 2, 2]
+
+
+def test_json_keys_may_come_in_any_order(tmp_path, twins):
+    root = twins[1] | {"env": [f"VARIABLE_{n}=x" for n in range(200)]}
+    for first in root:
+        for name, rest in {"given": root, "sorted": dict(sorted(root.items()))}.items():
+            text = json.dumps({first: None} | rest, indent=2)
+            write(tmp_path / f"{first}_{name}.json", text)
+    assert pn.scan(tmp_path, "perf").collect().height == 3 * 2 * len(root)
+
+
+def test_a_device_without_a_host_leaves_the_nodes_unknown(tmp_path, twins):
+    del twins[1]["config"]["devices"][0]["hostname"]
+    tests = pn.scan(write(tmp_path / "a.json", json.dumps(twins[1])), "tests").collect()
+    assert tests.select("nranks", "nnodes").rows() == [(2, None)]
 
 
 def test_json_stands_in_for_a_cut_text(tmp_path, twins):

@@ -83,7 +83,9 @@ pub(super) fn extent(devices: &[Device], ranks_each: i64, copies: i64) -> Extent
     }
     let peers =
         devices.iter().filter(|device| device.group == first.group).count().min(ranks.len());
-    let nnodes = Some(hosts(devices).len() as i64).filter(|&count| count > 0);
+    // A device without a host could be on any.
+    let nnodes =
+        devices.iter().all(|device| device.host.is_some()).then(|| hosts(devices).len() as i64);
     Extent { nranks: (peers as i64).checked_mul(ranks_each), world_size, nnodes, suggested: None }
 }
 

@@ -17,20 +17,47 @@ use crate::text::number::local_time;
 
 pub(crate) const FORMAT: Format = Format { recognises, read };
 
+/// A tool that rewrites the file may put any of these first.
+const KEYS: [&str; 11] = [
+    "version",
+    "start_time",
+    "args",
+    "env",
+    "nccl_version",
+    "config",
+    "results",
+    "out_of_bounds",
+    "average_bus_band",
+    "errors",
+    "end_time",
+];
+
 fn recognises(head: &[u8]) -> bool {
+    let Some(body) = head.trim_ascii_start().strip_prefix(b"{") else { return false };
     let has = |key: &str| find(head, key.as_bytes()).is_some();
-    head.trim_ascii_start().starts_with(b"{")
-        && has("\"args\"")
-        && (has("\"start_time\"") || has("\"average_bus_band"))
+    let first = body.trim_ascii_start().strip_prefix(b"\"").unwrap_or_default();
+    // The environment can fill the head, so it has to count as a sign too.
+    let signs = [
+        "_perf\"",
+        "\"env\"",
+        "\"nccl_version\"",
+        "\"aggregated_iterations\"",
+        "\"device_hex\"",
+        "\"bus_bw\"",
+        "\"out_of_bounds\"",
+        "\"average_bus_band",
+    ];
+    (has("\"args\"") && (has("\"start_time\"") || has("\"average_bus_band")))
+        || (KEYS.iter().any(|key| first.starts_with(key.as_bytes())) && signs.into_iter().any(has))
 }
 
 fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
     let (text, result) = json_repair::read_text(input);
     let Repaired { value: root, damage } = json_repair::parse(&text, 2);
     let named = root["args"][0].as_str().and_then(from_program);
-    if root["nccl_version"].is_null()
-        && named.and_then(nccl_analysis::Collective::from_name).is_none()
-    {
+    let versioned = !root["nccl_version"].is_null()
+        && (!root["args"].is_null() || items(&root["results"]).any(|row| measured(row).is_some()));
+    if !versioned && named.and_then(nccl_analysis::Collective::from_name).is_none() {
         return result;
     }
     output.kind = Some(Kind::NcclTestsJson);

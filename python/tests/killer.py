@@ -1,6 +1,6 @@
 """Reads lines of `[source, archive, seconds]`. Each starts an ingest, and kills it after that long.
 
-It answers with the time taken. The ingests are forked, and never load Polars, so that they start fast.
+It answers with the time taken. The ingests are forked and load no Polars, so they start fast.
 """
 
 import json

@@ -98,7 +98,7 @@ class Server:
 
 @contextmanager
 def proxy(server, meddle):
-    """Passes requests on. `meddle(request, forward)` returns the answer: status, headers and body."""
+    """Passes requests on. `meddle(request, forward)` returns status, headers and body."""
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self):

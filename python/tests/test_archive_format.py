@@ -30,6 +30,7 @@ def test_a_version_1_archive_opens_whole():
         assert json.loads(found.select(rows[0].keys()).write_json()) == rows, table
 
 
+@pytest.mark.filterwarnings("ignore::polars_nccl.ProblemWarning")
 def test_a_version_1_archive_knows_its_files(tmp_path):
     archive = shutil.copytree(V1, tmp_path / "archive")
     report = pn.ingest([RUNS / "flag_N3_cycles.txt", RUNS / "all_gather_4r.txt"], archive)

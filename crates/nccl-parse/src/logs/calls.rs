@@ -108,13 +108,14 @@ impl Cursor<'_> {
     #[inline(always)]
     fn number<const RADIX: u64>(&mut self, key: &str) -> Option<u64> {
         let digits = self.0.strip_prefix(key.as_bytes())?;
-        let (mut value, mut length) = (0_u64, 0);
-        while let Some(digit) =
-            digits.get(length).and_then(|&byte| char::from(byte).to_digit(RADIX as u32))
-        {
-            value = value.wrapping_mul(RADIX).wrapping_add(digit.into());
-            length += 1;
-        }
+        let mut value = 0_u64;
+        let ends = |&byte: &u8| {
+            let digit = char::from(byte).to_digit(RADIX as u32);
+            value =
+                digit.map_or(value, |digit| value.wrapping_mul(RADIX).wrapping_add(digit.into()));
+            digit.is_none()
+        };
+        let length = digits.iter().position(ends).unwrap_or(digits.len());
         self.0 = &digits[length..];
         (1..=if RADIX == 16 { 16 } else { 18 }).contains(&length).then_some(value)
     }

@@ -193,6 +193,7 @@ pub(crate) struct Column<T: ColumnType> {
 }
 
 impl<T: ColumnType> Column<T> {
+    #[inline(never)]
     pub fn new(wanted: bool) -> Self {
         Self { unwanted: !wanted, ..Self::default() }
     }
@@ -265,6 +266,7 @@ impl<T: ColumnType> Column<T> {
     }
 
     /// The finished array, or `None` if the column is not wanted.
+    #[inline(never)]
     pub fn finish(&mut self, rows: usize) -> Option<ArrayRef> {
         if self.unwanted {
             return None;

@@ -28,27 +28,36 @@ macro_rules! tables {
             }
         }
 
-        pub(crate) struct Builders { $($name: $columns,)+ }
+        // A table's columns are made, finished and dropped in functions of their own. In one function,
+        // the hundreds of loops of all tables overflow the optimiser's stack.
+        pub(crate) struct Builders { $($name: Box<$columns>,)+ }
 
         impl Builders {
             pub fn new(wanted: impl Fn(Table, &str) -> bool) -> Self {
-                Self {$(
-                    $name: $columns {
-                        $($column: Column::new(wanted(Table::$variant, stringify!($column))),)+
-                    },
-                )+}
+                Self { $($name: $columns::new(&wanted),)+ }
             }
 
             /// The wanted columns, in schema order. The builders start again empty.
             pub fn finish(&mut self, table: Table, rows: usize) -> Vec<ArrayRef> {
-                match table {$(
-                    Table::$variant => [$(self.$name.$column.finish(rows),)+].into_iter().flatten().collect(),
-                )+}
+                match table { $(Table::$variant => self.$name.finish(rows),)+ }
             }
         }
 
         $(
             pub(crate) struct $columns { $(pub $column: Column<$type>,)+ }
+
+            impl $columns {
+                #[inline(never)]
+                fn new(wanted: &dyn Fn(Table, &str) -> bool) -> Box<Self> {
+                    let wanted = |column| wanted(Table::$variant, column);
+                    Box::new(Self { $($column: Column::new(wanted(stringify!($column))),)+ })
+                }
+
+                #[inline(never)]
+                fn finish(&mut self, rows: usize) -> Vec<ArrayRef> {
+                    [$(self.$column.finish(rows),)+].into_iter().flatten().collect()
+                }
+            }
 
             impl Columns for $columns {
                 const TABLE: Table = Table::$variant;

@@ -38,21 +38,19 @@ impl Record<'_> {
 #[inline]
 pub(crate) fn find(text: &str) -> Option<Record<'_>> {
     static MARK: LazyLock<Finder> = LazyLock::new(|| Finder::new(" NCCL "));
-    let mut from = 0;
-    let (mark, level, end) = loop {
-        let mark = from + MARK.find(&text.as_bytes()[from..])?;
-        match text.as_bytes()[mark + 6..] {
-            [b'I', b'N', b'F', b'O', ..] => break (mark, Level::Info, mark + 10),
-            [b'W', b'A', b'R', b'N', ..] => break (mark, Level::Warn, mark + 10),
-            [b'C', b'A', b'L', b'L', ..] => break (mark, Level::Other, mark + 10),
-            [b'T', b'R', b'A', b'C', b'E', ..] => break (mark, Level::Other, mark + 11),
-            _ => from = mark + 5,
-        }
-    };
+    let (mark, level, end) = MARK.find_iter(text.as_bytes()).find_map(|mark| {
+        Some(match text.as_bytes()[mark + 6..] {
+            [b'I', b'N', b'F', b'O', ..] => (mark, Level::Info, mark + 10),
+            [b'W', b'A', b'R', b'N', ..] => (mark, Level::Warn, mark + 10),
+            [b'C', b'A', b'L', b'L', ..] => (mark, Level::Other, mark + 10),
+            [b'T', b'R', b'A', b'C', b'E', ..] => (mark, Level::Other, mark + 11),
+            _ => return None,
+        })
+    })?;
     let end = end + usize::from(text.as_bytes().get(end) == Some(&b' '));
-    let colons = text.bytes().take(mark).enumerate().filter(|&(_, byte)| byte == b':');
+    let colons = memchr::memchr_iter(b':', &text.as_bytes()[..mark]);
     let mut processes =
-        colons.filter_map(|(at, _)| Some((at, process(&text.as_bytes()[at + 1..=mark])?)));
+        colons.filter_map(|at| Some((at, process(&text.as_bytes()[at + 1..=mark])?)));
     let (lead, (pid, tid)) = processes.next()?;
     let (head, message) = (&text[lead..end], &text[end..]);
     Some(Record {
@@ -81,7 +79,7 @@ pub(crate) fn before_time(text: &str) -> &str {
 }
 
 /// The ids, if `text` starts `PID:TID` and is followed as in a record, not as in a time of day.
-#[inline]
+#[inline(never)]
 fn process(text: &[u8]) -> Option<(u64, u64)> {
     let (pid, colon) = digits(text, 0, 0);
     (colon > 0 && text.get(colon) == Some(&b':')).then_some(())?;

@@ -112,3 +112,37 @@ def machine(rng: random.Random) -> str:
             )
         text += "</cpu>\n"
     return text + "</system>\n"
+
+
+def debug_log(path: Path, size: int) -> Path:
+    """The merged output of a training job on 16 ranks, which log every call."""
+    rng = random.Random(1)
+    writers = [
+        (f"node{rank // 8}:{4000 + rank}:{4000 + rank} [{rank % 8}]", f"{rng.getrandbits(47):#x}")
+        for rank in range(16)
+    ]
+    with path.open("w") as file:
+        for rank, (who, comm) in enumerate(writers):
+            lines = ["NCCL version 2.28.9+cuda13.0", "NCCL_IB_TIMEOUT set by environment to 22."]
+            lines += [
+                f"ncclCommInitRank comm {comm} rank {rank} nranks 16 cudaDev {rank % 8} busId 60 "
+                f"commId 0xd7f8ab17b9bd18da - Init {stage}"
+                for stage in ("START", "COMPLETE")
+            ]
+            lines += [f"Channel 00/0 : {rank}[0] -> {(rank + 1) % 16}[0] [send] via NET/IB/0"]
+            file.writelines(f"{who} NCCL INFO {line}\n" for line in lines)
+        step = 0
+        while file.tell() < size:
+            step += 1
+            name, count = rng.choice(["AllReduce", "AllGather"]), rng.randrange(1, 2**24)
+            file.writelines(
+                f"{who} NCCL INFO {name}: opCount {step:x} sendbuff {rng.getrandbits(47):#x} "
+                f"recvbuff {rng.getrandbits(47):#x} count {count} datatype 7 op 0 root 0 "
+                f"comm {comm} [nranks=16] stream 0x55de52000000\n"
+                for who, comm in writers
+            )
+            if step % 10 == 0:
+                file.write(f"step {step}: loss {rng.random():.4f}\n")
+            if step % 10_000 == 0:
+                file.write(f"\n{writers[3][0]} net_ib.cc:90 NCCL WARN NET/IB : a slow poll\n")
+    return path

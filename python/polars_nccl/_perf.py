@@ -36,11 +36,15 @@ def load(
 
 
 def perf_tables(
-    tables: Tables, others: Mapping[str, Columns], *, all_columns: bool = False
+    tables: Tables,
+    others: Mapping[str, Columns],
+    *,
+    all_columns: bool = False,
+    only: Mapping[str, pl.Expr] | None = None,
 ) -> dict[str, pl.LazyFrame]:
     """`perf` and `tests` with each launch once, and other tables from the same parse."""
     columns = None if all_columns else PERF_COLUMNS
-    found = tables.read({"perf": columns, "tests": TEST_COLUMNS, **others})
+    found = tables.read({"perf": columns, "tests": TEST_COLUMNS, **others}, only)
     repeats = second_copies(found["perf"], found["tests"])
     return found | {name: without(found[name], repeats) for name in ("perf", "tests")}
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from polars_nccl import _inspector
 from polars_nccl._npkit.calls import CALL, RANK, missing_rank, read_calls
 from polars_nccl._npkit.offsets import NO_CALLS, estimate
 from polars_nccl._tables import ScanOptions, Source, Tables
@@ -14,14 +15,17 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _FIGURES = ["last_share", "imposed_wait_ns"]
+_RESULTS = [*_FIGURES, "calls", "reason"]
 
 
 def stragglers(source: Source, **options: Unpack[ScanOptions]) -> pl.DataFrame:
-    """Which rank arrives last at collective calls, worst first, from NPKit dumps.
+    """Which rank arrives last at collective calls, worst first.
+
+    The source holds NPKit dumps or NCCL Inspector's records.
 
     `last_share` is the share of the `calls` that the rank entered last. `imposed_wait_ns` is the
-    total time for which all the others waited for it alone. The ranks' clock offsets are taken off
-    first. Both are null where the dumps cannot tell, and `reason` then says why.
+    total time for which all the others waited for it alone. In dumps, the ranks' clock offsets are
+    taken off first. Both are null where the files cannot tell, and `reason` then says why.
 
     Examples
     --------
@@ -29,8 +33,20 @@ def stragglers(source: Source, **options: Unpack[ScanOptions]) -> pl.DataFrame:
     2
     """
     tables = Tables.of(source, **options)
-    tables.require_dumps()
-    calls = read_calls(tables, [*_FIGURES, "calls", "reason"])
+    parts = [_of_dumps(tables)] if tables.has_dumps else []
+    parts += [timed] if (timed := _inspector.waits(tables, _RESULTS)).height else []
+    if not parts:
+        raise ValueError(
+            "the source holds no NPKit dump (files like gpu_events_rank_0_buf_0) "
+            "and no records of NCCL Inspector"
+        )
+    return pl.concat(parts).sort(
+        "imposed_wait_ns", "last_share", descending=True, nulls_last=True, maintain_order=True
+    )
+
+
+def _of_dumps(tables: Tables) -> pl.DataFrame:
+    calls = read_calls(tables, _RESULTS)
     arrivals = calls.times.join(estimate(calls), RANK).select(
         *CALL, *RANK, arrival=pl.col("entry") - pl.col("offset_ns")
     )
@@ -51,7 +67,7 @@ def stragglers(source: Source, **options: Unpack[ScanOptions]) -> pl.DataFrame:
         pl.when(reason.is_null()).then(pl.col(_FIGURES)),
         pl.col("calls").fill_null(0),
         reason=reason,
-    ).sort("imposed_wait_ns", "last_share", descending=True, nulls_last=True, maintain_order=True)
+    )
 
 
 def _waits(arrivals: pl.DataFrame) -> pl.DataFrame:

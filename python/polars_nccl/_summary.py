@@ -1,13 +1,15 @@
-"""Per-size statistics of nccl-tests results and of NPKit spans."""
+"""Per-size statistics of nccl-tests results, NPKit spans and Inspector's calls."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from polars_nccl._expressions import median, stats
+from polars_nccl._inspector import TIMED
 from polars_nccl._labels import matching, resolve_all, result_names
 from polars_nccl._perf import KEYS, LAUNCH, Perf, load, perf_tables
 from polars_nccl._tables import ScanOptions, Tables
@@ -17,9 +19,12 @@ if TYPE_CHECKING:
 
 _SPAN_KEYS = ["side", "event", "size_bytes"]
 _SPAN_COLUMNS = [*_SPAN_KEYS, "event_id", "duration_ns", "bandwidth_gbs", "damaged"]
+_CALL_KEYS = ["collective", "nranks", "nnodes", "size_bytes"]
+_CALL_COLUMNS = [*_CALL_KEYS, "comm_id", "time_us", "busbw_gbs"]
 _FIGURES = ["median_time_us", "p95_time_us", "cv_percent", "time_vs_baseline_percent"]
 _PERF_RESULTS = [*_FIGURES, "launches", "samples", "median_busbw_gbs"]
 _SPAN_RESULTS = [*_FIGURES, "count", "left_out", "median_bandwidth_gbs"]
+_CALL_RESULTS = [*_FIGURES, "samples", "median_busbw_gbs"]
 _FOUND = pl.col(" stats").struct
 _TIMES = [
     _FOUND["median"].alias("median_time_us"),
@@ -45,7 +50,7 @@ def summarize(
     perf
         A source, in which a launch saved as both text and JSON counts once; or a `perf` frame,
         which is taken as it is. An `npkit_spans` frame, or a source with only dumps, is summarized
-        by event and size.
+        by event and size; and Inspector's `calls` by collective and size.
     by
         Labels or columns to group by as well.
     baseline
@@ -74,7 +79,8 @@ def measurements(tables: Tables, named: Sequence[str]) -> dict[str, pl.LazyFrame
     """The tables that have rows to summarize, or else the empty `perf`."""
     more = bool(set(named) - {*tables.labels, *KEYS})
     wanted = {"npkit_spans": None if more else _SPAN_COLUMNS} if tables.has_dumps else {}
-    found = perf_tables(tables, wanted, all_columns=more)
+    wanted["calls"] = None if more else _CALL_COLUMNS
+    found = perf_tables(tables, wanted, all_columns=more, only={"calls": TIMED})
     found.pop("tests")
     filled = {name: f for name, f in found.items() if f.select("file_id").head(1).collect().height}
     return filled or {"perf": found["perf"]}
@@ -91,11 +97,17 @@ def summary_of(
     frame: pl.LazyFrame, named: Sequence[str], baseline: Mapping[str, object], in_place: bool
 ) -> pl.LazyFrame:
     columns = frame.collect_schema().names()
-    is_spans = {"event_id", "duration_ns"} <= set(columns)
-    renamed = result_names(columns, _SPAN_RESULTS if is_spans else _PERF_RESULTS)
+    summarized: Callable[[pl.LazyFrame, Sequence[str]], pl.LazyFrame]
+    if {"event_id", "duration_ns"} <= set(columns):
+        own_keys, results, summarized = _SPAN_KEYS, _SPAN_RESULTS, _of_spans
+    elif "comm_id" in columns and "in_place_time_us" not in columns:
+        own_keys, results, summarized = _CALL_KEYS, _CALL_RESULTS, _of_calls
+    else:
+        own_keys, results, summarized = KEYS, _PERF_RESULTS, partial(_of_perf, in_place=in_place)
+    renamed = result_names(columns, results)
     frame, columns = frame.rename(renamed), list(renamed.values())
-    keys = list(dict.fromkeys([*resolve_all(named, columns), *(_SPAN_KEYS if is_spans else KEYS)]))
-    summary = _of_spans(frame, keys) if is_spans else _of_perf(frame, keys, in_place)
+    keys = list(dict.fromkeys([*resolve_all(named, columns), *own_keys]))
+    summary = summarized(frame, keys)
     summary = summary.sort(keys, nulls_last=True)
     is_baseline = matching(baseline.items(), columns)
     if is_baseline is None:
@@ -120,6 +132,15 @@ def _of_perf(perf: pl.LazyFrame, keys: Sequence[str], in_place: bool) -> pl.Lazy
             median_busbw_gbs=median(f"{prefix}busbw_gbs"),
         )
         .select(*keys, "launches", _FOUND["count"].alias("samples"), *_TIMES, "median_busbw_gbs")
+    )
+
+
+def _of_calls(calls: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
+    return (
+        calls.filter(TIMED)
+        .group_by(keys)
+        .agg(stats("time_us").alias(" stats"), median_busbw_gbs=median("busbw_gbs"))
+        .select(*keys, _FOUND["count"].alias("samples"), *_TIMES, "median_busbw_gbs")
     )
 
 

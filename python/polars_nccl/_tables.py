@@ -153,8 +153,14 @@ class Tables:
 
         return self._with_archives(table, register_io_source(batches, schema=schema))
 
-    def read(self, tables: Mapping[str, Columns]) -> dict[str, pl.LazyFrame]:
-        """Several tables from one parse, each with the given columns, its origin and its labels."""
+    def read(
+        self, tables: Mapping[str, Columns], only: Mapping[str, pl.Expr] | None = None
+    ) -> dict[str, pl.LazyFrame]:
+        """Several tables from one parse, each with the given columns, its origin and its labels.
+
+        Rows that fail a table's condition in `only` are dropped as they come.
+        """
+        only = only or {}
         origin = ["file", "file_id", *self.labels]
         wanted = {
             table: None if columns is None else list(dict.fromkeys([*origin, *columns]))
@@ -162,11 +168,12 @@ class Tables:
         }
         parts: dict[str, list[pl.DataFrame]] = {table: [] for table in tables}
         for table, frame in self._parse(wanted, None):
-            parts[table].append(frame)
+            parts[table].append(frame.filter(only[table]) if table in only else frame)
         frames = {}
         for table, columns in wanted.items():
             found = parts[table] or [pl.DataFrame(_native.empty_table(table, self.files.labels))]
             whole = self._with_archives(table, pl.concat(found, rechunk=False).lazy())
+            whole = whole.filter(only[table]) if table in only else whole
             frames[table] = whole if columns is None else whole.select(columns)
         return frames
 

@@ -9,13 +9,13 @@ import polars as pl
 import pytest
 
 from polars_nccl import _native
-from tests.support import ROOT, TABLES
+from tests.support import ROOT, TABLES, write
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page):
-    return re.findall(r"^```(python|console)\n(.*?)^```", page.read_text(), re.S | re.M)
+    return re.findall(r"^```(python|console|toml)\n(.*?)^```", page.read_text(), re.S | re.M)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
@@ -24,6 +24,11 @@ def test_page(page, scratch, cli):
     for language, code in blocks(page):
         if language == "python":
             exec(code, namespace)
+            continue
+        if language == "toml":
+            path = write(scratch / "example.toml", code)
+            outcome = cli("check", "examples/runs", "--expect", path)
+            assert outcome.status == 0, outcome
             continue
         for step in re.split(r"^\$ ", code.replace("\\\n", ""), flags=re.M)[1:]:
             command, _, shown = step.partition("\n")

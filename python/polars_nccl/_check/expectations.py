@@ -52,7 +52,8 @@ def parse(entries: object) -> list[Expectation]:
     rules = []
     for number, entry in enumerate(entries, 1):
         what = f"[[expect]] number {number}"
-        entry = {"name": what} | only_keys(entry, list(Expectation.__annotations__), what)
+        entry = only_keys(entry, list(Expectation.__annotations__), what)
+        entry.setdefault("name", what)
         if entry.get("table") not in _native.table_names():
             raise ValueError(f"{what} needs a table, one of {', '.join(_native.table_names())}")
         for key in ("where", "equal", "min", "max"):
@@ -62,7 +63,7 @@ def parse(entries: object) -> list[Expectation]:
     return rules
 
 
-def _holds(column: str, dtype: pl.DataType, wanted: Any) -> pl.Expr:
+def _holds(column: str, dtype: pl.DataType, wanted: object) -> pl.Expr:
     """A value, a list of alternatives, or a table of `min` and `max`. Null meets nothing."""
     cell = pl.col(column).cast(pl.String) if dtype == pl.Categorical else pl.col(column)
     if isinstance(wanted, Mapping):
@@ -84,7 +85,7 @@ def _holds(column: str, dtype: pl.DataType, wanted: Any) -> pl.Expr:
 def misses(rule: Expectation, table: pl.LazyFrame) -> Iterator[Finding]:
     schema = table.collect_schema()
 
-    def holds(name: str, wanted: Any) -> pl.Expr:
+    def holds(name: str, wanted: object) -> pl.Expr:
         column = name if name in schema else resolve(name, schema.names())
         return _holds(column, schema[column], wanted)
 

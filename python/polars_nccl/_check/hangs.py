@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from polars_nccl._check.known import PEER_CLOSED
 from polars_nccl._check.model import Finding, Job, Row, grouped, listed, minority, who
+from polars_nccl._text import counted
 
 
 def _call(call: Row) -> str:
@@ -53,7 +54,8 @@ def rank_behind(job: Job) -> Iterator[Finding]:
         "rank_behind",
         "error",
         behind[0] | {"line": behind[0]["last_call"] or behind[0]["line"]},
-        f"{who(blamed)} made {behind[0]['calls']} collective calls, and the others wait in call {most}",
+        f"{who(blamed)} made {counted(behind[0]['calls'], 'collective call')}, "
+        f"and the others wait in call {most}",
         "Get that process's stack (py-spy dump, gdb): it is busy, blocked or dead outside NCCL.",
         blamed,
     )
@@ -112,7 +114,7 @@ def watchdog_timeout(job: Job) -> Iterator[Finding]:
         suspects, why = behind, f"rank {listed(behind)} had enqueued only work {least}"
     elif odd and len(odd) < len(timeouts):
         suspects = [row["rank"] for row in odd]
-        why = f"rank {listed(suspects)} was in {odd[0]['found'][1]} {odd[0]['found'][0]} with other work"
+        why = f"rank {listed(suspects)} was in other work, {_work(odd[0])}"
     else:
         suspects = calm
         why = f"rank {listed(calm)} did not" if calm else "no rank in these logs stands out"
@@ -121,11 +123,16 @@ def watchdog_timeout(job: Job) -> Iterator[Finding]:
         "watchdog_timeout",
         "error",
         first,
-        f"{len(timeouts)} rank(s) timed out waiting in {first['found'][1]} {first['found'][0]}; {why}",
+        f"{counted(len(timeouts), 'rank')} timed out waiting in {_work(first)}; {why}",
         "A rank that times out was waiting. Read the log and the stack of the one that did not, or "
         "whose work differs; if there is none, suspect the network.",
         [job.rank(rank) for rank in suspects[:999] if rank is not None],
     )
+
+
+def _work(timeout: Row) -> str:
+    number, operation, elements = timeout["found"]
+    return f"{operation} number {number}" + (f" of {elements} elements" if elements else "")
 
 
 def _by_rank(lines: list[Row], pattern: re.Pattern[str]) -> list[Row]:

@@ -61,7 +61,7 @@ def jobs_of(rows: Mapping[str, list[Row]], locations: Mapping[int, str]) -> list
         ranks = {(comm["host"], comm["pid"], comm["rank"]): comm for comm in reversed(comms)}
         ordered = sorted(ranks.values(), key=lambda comm: comm["rank"])
         jobs[sets.root(_member(comms[0]))].communicators.append(Communicator(ordered))
-    _name(list(jobs.values()))
+    _name(list(jobs.values()), folders)
     return list(jobs.values())
 
 
@@ -124,7 +124,7 @@ def _join_strays(
 def _join_nameless(
     sets: _Sets, members: list[Member], warnings: list[Row], folders: Mapping[int, str]
 ) -> None:
-    """Lines that name no process belong to their file's last job, or with the other ranks' files."""
+    """Lines that name no process go with their file's last job, or the other ranks' files."""
     for own in grouped(members, lambda member: member[0]).values():
         named = [member for member in own if member[1:] != (None, None, None)]
         sets.join([*named[-1:], *(member for member in own if member[1:] == (None, None, None))])
@@ -135,11 +135,17 @@ def _join_nameless(
             sets.join(map(_member, beside))
 
 
-def _name(jobs: list[Job]) -> None:
+def _name(jobs: list[Job], folders: Mapping[int, str]) -> None:
     """A job goes by its file, or by its files' folder."""
     for job in jobs:
-        files = sorted({row["file"] for table in job.rows.values() for row in table})
-        job.name = files[0] if len(files) == 1 else posixpath.commonpath(files) or "."
+        files = {row["file_id"]: row["file"] for table in job.rows.values() for row in table}
+        # Files at the top of a source have no folder in their names.
+        outer = posixpath.commonprefix([f"{folders[file_id]}/" for file_id in files])
+        job.name = posixpath.commonpath(files.values()) or _last_folder(outer)
     for same in grouped(jobs, lambda job: job.name).values():
         for number, job in enumerate(same if len(same) > 1 else (), 1):
             job.name += f" #{number}"
+
+
+def _last_folder(prefix: str) -> str:
+    return posixpath.basename(posixpath.dirname(prefix)) or "."

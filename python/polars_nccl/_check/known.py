@@ -108,7 +108,7 @@ def _meaning(row: Row) -> Known | None:
 
 def _quoted(rows: list[Row]) -> str:
     count = sum(row["repeats"] for row in rows)
-    return rows[0]["message"].strip() + (f" ({count} such lines)" if count > 1 else "")
+    return str(rows[0]["message"]).strip() + (f" ({count} such lines)" if count > 1 else "")
 
 
 def _findings(job: Job, kinds: list[Known]) -> Iterator[Finding]:

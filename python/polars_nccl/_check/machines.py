@@ -33,7 +33,9 @@ def machines_of(tables: Mapping[str, pl.LazyFrame]) -> list[Machine]:
     sample = pl.col("file_id").is_in([own[0]["file_id"] for own in kinds])
     nodes, links = (tables[name].filter(sample).collect() for name in ("topo_nodes", "topo_links"))
     machines = [
-        Machine(own, *(frame.filter(file_id=own[0]["file_id"]) for frame in (nodes, links)))
+        Machine(
+            own, nodes.filter(file_id=own[0]["file_id"]), links.filter(file_id=own[0]["file_id"])
+        )
         for own in kinds
     ]
 
@@ -116,10 +118,10 @@ def gpudirect_off(machine: Machine) -> Iterator[Finding]:
 
     def top_switch(node: str) -> str | None:
         """The outermost PCI element above a device. Devices that share one need no CPU."""
-        chain: list[str] = []
-        while (node := parents.get(node)) and node not in chain:  # type: ignore[assignment]
-            chain.append(node)
-        return next((above for above in reversed(chain) if above.startswith("PCI")), None)
+        chain = [node]
+        while (parent := parents.get(chain[-1])) and parent not in chain:
+            chain.append(parent)
+        return next((above for above in reversed(chain[1:]) if above.startswith("PCI")), None)
 
     nets = grouped(machine.of_kind("net"), lambda net: top_switch(net["node"]))
     off = []

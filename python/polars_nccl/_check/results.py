@@ -56,7 +56,7 @@ def test_incomplete(job: Job) -> Iterator[Finding]:
                 "test_incomplete",
                 "error",
                 test,
-                "the output stops before the verdict: the test hung, was killed or is still running",
+                "the output stops before the verdict: the test hung, was killed or still runs",
                 "Rerun with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,COLL to see where it stops.",
                 [{"host": host} for host in test["hosts"] or ()],
             )

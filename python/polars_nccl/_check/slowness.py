@@ -31,8 +31,8 @@ def sockets_despite_ib(job: Job) -> Iterator[Finding]:
             "sockets_despite_ib",
             "warning",
             slow[0],
-            f"{listed(comm['host'] for comm in slow)} used TCP sockets although InfiniBand is there",
-            "Unset NCCL_IB_DISABLE and NCCL_NET; in a container, add /dev/infiniband and libibverbs.",
+            f"{listed(comm['host'] for comm in slow)} used TCP sockets despite having InfiniBand",
+            "Unset NCCL_IB_DISABLE and NCCL_NET; give a container /dev/infiniband and libibverbs.",
             _hosts(slow),
         )
 

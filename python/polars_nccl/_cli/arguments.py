@@ -49,7 +49,9 @@ def _summary(commands: options.Commands) -> None:
     options.add_sources(parser)
     options.add_grouping(parser)
     parser.add_argument(
-        "--table", choices=["perf", "npkit_spans"], help="what to summarize, if the source has both"
+        "--table",
+        choices=["perf", "npkit_spans", "calls"],
+        help="what to summarize, if the source has several",
     )
     options.add_pairs(
         parser, "--baseline", "compare each time with that of the runs with this label"

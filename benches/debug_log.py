@@ -1,0 +1,67 @@
+"""One debug log of 1 GB to its tables, and into an archive."""
+
+import re
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import polars as pl
+
+from benches.measure import report, report_memory, seconds
+from benches.synthetic import debug_log
+from polars_nccl._tables import Tables
+
+_RECORD = re.compile(r"([\w-]+):(\d+):\d+ \[\d+\] (?:\S+ )?NCCL (INFO|WARN) (.*)")
+_CALL = re.compile(
+    r"(\w+): opCount (\w+) sendbuff \S+ recvbuff \S+ count (\d+) datatype (\d+) op (\d+) "
+    r"root (\d+) comm (\S+) \[nranks=(\d+)\]"
+)
+_OTHERS = {
+    "comms": re.compile(r"comm (\S+) rank (\d+) nranks (\d+) .*Init COMPLETE"),
+    "settings": re.compile(r"(\w+) set by environment to (.*)"),
+    "connections": re.compile(r"Channel (\d+)\S* : (\d+)\S* -> (\d+).* via (.*)"),
+    "banners": re.compile(r"NCCL version (\S+)"),
+}
+
+
+def plain_python(path: Path) -> dict[str, list[tuple[object, ...]]]:
+    """What a script would do: one version's lines, and no frames at the end."""
+    tables = defaultdict(list)
+    made: Counter[tuple[str, str, str]] = Counter()
+    with path.open() as file:
+        for number, line in enumerate(file, 1):
+            if not (record := _RECORD.search(line)):
+                continue
+            host, pid, level, message = record.groups()
+            place = number, host, int(pid)
+            if level == "WARN":
+                tables["warnings"].append((*place, message))
+            elif call := _CALL.match(message):
+                name, op_count, count, dtype, op, root, comm, nranks = call.groups()
+                made[host, pid, comm] += 1
+                numbers = int(op_count, 16), int(count), int(dtype), int(op), int(root), int(nranks)
+                tables["calls"].append((*place, made[host, pid, comm], name, *numbers))
+            else:
+                for table, pattern in _OTHERS.items():
+                    if found := pattern.search(message):
+                        tables[table].append((*place, *found.groups()))
+    return tables
+
+
+def tables_of(path: Path) -> dict[str, pl.DataFrame]:
+    frames = Tables(path, strict=True).read(dict.fromkeys(["calls", "warnings", *_OTHERS]))
+    return {name: frame.collect() for name, frame in frames.items()}
+
+
+def run(folder: Path) -> None:
+    path = debug_log(folder / "job.log", 10**9)
+    theirs = {}
+    baseline = seconds(lambda: theirs.update({k: len(v) for k, v in plain_python(path).items()}), 1)
+    assert {name: frame.height for name, frame in tables_of(path).items()} == theirs
+    report(
+        "a 1 GB debug log to its tables",
+        seconds(lambda: tables_of(path), 3),
+        baseline,
+        "plain Python",
+    )
+    report_memory("its ingest", "ingest", path, "--to", folder / "archive")
+    report_memory("its check", "check", path)

@@ -204,6 +204,15 @@ def test_dress_changes_no_row(read, change):
         assert read(change(text), table, "host", column) == read(text, table, "host", column) != []
 
 
+@pytest.mark.parametrize("writer", ["[0] ", "xxx:yyy:zzz [0] ", ""])
+def test_records_whose_writer_was_removed(read, writer):
+    text = (up(0) + warn(0, "slow")).replace(
+        "n0:100:100 [0] ", writer
+    ) + "grep for NCCL WARN lines\n"
+    assert read(text, "comms", "host", "pid", "rank", "completed") == [(None, None, 0, True)]
+    assert read(text, "warnings", "place", "message") == [("misc/socket.cc:50", "slow")]
+
+
 def test_an_archive_has_the_same_tables(tmp_path):
     pn.ingest(ROOT / "examples/hang", tmp_path / "archive")
     assert_same_tables(ROOT / "examples/hang", tmp_path / "archive")

@@ -164,7 +164,7 @@ impl Graphs {
         output.sink.push(GraphRow {
             test,
             line: Some(graph.line),
-            host: Some(&graph.host),
+            host: Some(&*graph.host).filter(|host| !host.is_empty()),
             pid: graph.pid,
             origin: Some("log"),
             index: Some(*index),

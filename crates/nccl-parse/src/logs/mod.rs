@@ -34,6 +34,7 @@ struct Source<'a> {
 macro_rules! row {
     ($row:ident from $source:expr; $($field:ident $(: $value:expr)?),* $(,)?) => {{
         let crate::logs::Source { test, line, host, pid } = $source;
+        let host = host.filter(|host| !host.is_empty());
         #[allow(clippy::needless_update)]
         $row { test, line: Some(line), host, pid, $($field $(: $value)?,)* ..$row::default() }
     }};
@@ -108,7 +109,7 @@ impl LogReader {
             let message = Message {
                 text,
                 cut: next.is_some() || piece.ending != Ending::Newline || full,
-                source: Source { test, line: piece.line, host: Some(host), pid: record.pid },
+                source: Source { test, line: piece.line, host: Some(host).filter(|host| !host.is_empty()), pid: record.pid },
                 process,
                 host_run: self.processes[process].host_run,
                 tid: record.tid,

@@ -12,7 +12,7 @@ use crate::text::Piece;
 use crate::text::number::{local_time, unsigned};
 
 pub(super) fn nccl(message: Message, comms: &Comms, output: &mut Output) {
-    let place = message.record.head.split(' ').skip(1).find(|word| word.contains(':'));
+    let place = message.record.head.split(' ').rfind(|word| word.contains(':') && word.contains('.'));
     output.sink.push(row!(WarningRow from message.source;
         origin: Some("nccl"),
         rank: comms.rank_of(message.process, message.record.device()),

@@ -53,7 +53,11 @@ impl TextReader {
         let Some(record) = debug::find(piece.text) else {
             self.own_text(piece, output);
             let comment = matches!(piece.text.as_bytes(), [] | [b'#', ..]);
-            return if comment { Rest::Nothing } else { Rest::Text };
+            return match comment {
+                true => Rest::Nothing,
+                false => debug::find_nameless(piece.text)
+                    .map_or(Rest::Text, |record| Rest::Record(record, "")),
+            };
         };
         let (before, host) = self.split_host(record.lead, record.pid);
         if !before.is_empty() {

@@ -63,6 +63,21 @@ pub(crate) fn find(text: &str) -> Option<Record<'_>> {
     })
 }
 
+/// A record whose host and ids were removed before the log was shared.
+pub(crate) fn find_nameless(text: &str) -> Option<Record<'_>> {
+    static MARK: LazyLock<Finder> = LazyLock::new(|| Finder::new("NCCL "));
+    let (head, rest) = text.split_at(MARK.find(text.as_bytes())?);
+    let (level, message) = match rest.split_at_checked(10)? {
+        ("NCCL INFO ", message) => (Level::Info, message),
+        ("NCCL WARN ", message) => (Level::Warn, message),
+        _ => return None,
+    };
+    // Prose may quote these words too, but not after a device's number or a source line's.
+    let follows_number = head.trim_end_matches([' ', ']']).ends_with(|c: char| c.is_ascii_digit());
+    (head.is_empty() || follows_number && head.contains([':', ']']))
+        .then_some(Record { lead: "", pid: None, tid: None, head, level, message })
+}
+
 /// The time in `[2025-10-16 10:30:08] `, which may have a fraction.
 #[inline]
 pub(crate) fn time_before(text: &str) -> Option<NaiveDateTime> {

@@ -34,7 +34,14 @@ def dumps(*operations):
     return ("ACTIVE OPS\n" + "".join(f"[0-1|3| {op}]\n|\nv\n" for op in operations) + "[X]\n") * 2
 
 
+def pair(rank, comm_id, stage="COMPLETE"):
+    return init(rank, 2, stage, comm_id=comm_id, claims=rank % 2, pointer="0x30")
+
+
 CLOSED = "socketProgress: Connection closed by remote peer n2<1>"
+CLOSED_BY_ADDRESS = CLOSED.replace("n2", "10.0.0.9")
+RETRIES = "NET/IB : Got completion from peer 10.0.0.9<1> with error 12, opcode 0, len 0"
+CANCELLED = "slurmstepd: error: *** JOB 1 ON n0 CANCELLED AT 2026-01-01T00:00:00 ***\n"
 FAULTS = {
     "split": (
         lambda r: start(r, 2, comm_id="0xdef", claims=0) if r == 1 else start(r),
@@ -88,6 +95,86 @@ FAULTS = {
         lambda r: up(r) + dumps(f"Recv {[1, 2, 1, 2][r]}R/0"),
         ("proxy_stall", None, None, ["n1", "n2"]),
     ),
+    "two halves with an id each": (
+        lambda r: start(r, comm_id=f"0xa{r // 2}"),
+        ("communicator_split", None, None, ["n0", "n1", "n2", "n3"]),
+    ),
+    "one id, two sizes": (
+        lambda r: start(r, 8 if r == 3 else 4),
+        ("rank_count_mismatch", "n3", 3, None),
+    ),
+    "a rank taken twice": (
+        lambda r: start(r, claims=min(r, 2)),
+        ("rank_count_mismatch", None, None, ["n2", "n3"]),
+    ),
+    "absent, but for its banner": (
+        lambda r: info(r, "NCCL version 2.28.9+cuda13.0") if r == 2 else start(r),
+        ("rank_absent", "n2", 2, None),
+    ),
+    "absent from a group": (
+        lambda r: up(r) + (pair(r, "0xb0"), pair(r, "0xb0"), pair(r, "0xb1", "START"), "")[r],
+        ("rank_absent", "n3", 3, None),
+    ),
+    "behind ranks that enqueue ahead": (
+        lambda r: up(r) + call(r) * (5, 2, 3, 4)[r] + CANCELLED * (r == 3),
+        ("rank_behind", "n1", 1, None),
+    ),
+    "behind, before the transfers that then fail": (
+        lambda r: up(r) + call(r) * (2 if r == 3 else 3) + warn(r, RETRIES) * (r == 2),
+        ("rank_behind", "n3", 3, None),
+    ),
+    "behind, as its transfer failed": (
+        lambda r: up(r) + call(r) * (2 if r == 3 else 3) + warn(r, RETRIES) * (r == 3),
+        ("rdma_failure", None, None, None),
+    ),
+    "behind, in a log of calls only": (
+        lambda r: call(r) * (2 if r == 1 else 3),
+        ("rank_behind", "n1", None, None),
+    ),
+    "another count, in a log of calls only": (
+        lambda r: call(r) + call(r, count=1 + (r == 2)),
+        ("collective_mismatch", "n2", None, None),
+    ),
+    "lost, and named by its peer": (
+        lambda r: up(r) + warn(r, CLOSED) * (r == 1),
+        ("rank_lost", "n2", 2, None),
+    ),
+    "lost, in a log of warnings only": (
+        lambda r: warn(r, CLOSED) * (r in (1, 3)),
+        ("rank_lost", "n2", None, None),
+    ),
+    "lost, and named by Slurm": (
+        lambda r: (
+            up(r) + warn(r, RETRIES) * (r == 0) + "srun: error: n1: task 1: Killed\n" * (r == 3)
+        ),
+        ("rank_lost", "n1", 1, None),
+    ),
+    "a setting that only rank 0 has": (
+        lambda r: setting(r, "PROTO", "LL") * (r == 0) + up(r),
+        ("settings_differ", "n0", 0, None),
+    ),
+    "a risky setting in a job that failed": (
+        lambda r: setting(r, "CROSS_NIC", int(r == 1)) + up(r) + warn(r, CLOSED) * (r == 3),
+        ("settings_differ", "n1", 1, None),
+    ),
+    "the rank that saw the watchdog end the others": (
+        lambda r: up(r) + (warn(r, CLOSED_BY_ADDRESS) if r == 1 else timeout(r)),
+        ("watchdog_timeout", "n1", 1, None),
+    ),
+    "a time-out in another group": (
+        lambda r: (
+            up(r) + (timeout(r, "SeqNum=70, OpType=ALLGATHER") if r == 2 else timeout(r)) * (r != 3)
+        ),
+        ("watchdog_timeout", "n3", 3, None),
+    ),
+    "time-outs without numbers": (
+        lambda r: timeout(r, "OpType=BROADCAST") * (r != 1),
+        ("watchdog_timeout", None, 1, None),
+    ),
+    "a truncated message": (
+        lambda r: up(r) + warn(r, "Message truncated : received 8 bytes instead of 4") * (r == 1),
+        ("size_mismatch", None, None, None),
+    ),
     "a known warning": (
         lambda r: up(r) + warn(r, "Cuda failure 'out of memory'" if r == 1 else CLOSED),
         ("device_error", "n1", 1, None),
@@ -102,6 +189,94 @@ def test_the_cause_comes_first(fault, tmp_path):
     pn.ingest(job(tmp_path / "job", log_of), tmp_path / "archive")
     for source in (tmp_path / "job", joined, tmp_path / "archive"):
         assert found(source)[0] == ("error", *expected)
+
+
+def numbered(rank, op_counts):
+    return "".join(call(rank, count=n).replace("opCount 0", f"opCount {n}") for n in op_counts)
+
+
+def ended(rank, how):
+    return info(rank, f"comm 0x10 rank {rank} nranks 4 cudaDev 0 busId 60 - {how} COMPLETE")
+
+
+HEALTHY = {
+    "still running": lambda r: up(r) + call(r) * (5, 2, 3, 4)[r],
+    "a log that lacks its end": lambda r: (
+        up(r) + call(r) + (call(r) + ended(r, "Destroy")) * (r > 0)
+    ),
+    "a log that lacks a line": lambda r: up(r) + numbered(r, [1, 3] if r == 1 else [1, 2, 3]),
+    "calls logged by some": lambda r: up(r) + call(r) * 5000 * (r > 0),
+    "aborted at its end": lambda r: up(r, version=f"2.28.{r > 0:d}") + ended(r, "Abort"),
+    "a default spelt out": lambda r: setting(r, "IB_DISABLE", 0) * (r == 1) + up(r),
+    "a changed GID table": lambda r: up(r) + warn(r, "NET/IB : Got async event : GID table change"),
+    "one id twice": lambda r: up(r) + call(r) + init(r, pointer="0x30") + call(r, pointer="0x30"),
+    "groups without ids": lambda r: re.sub(
+        r"commId \S+ ",
+        "",
+        init(r) + pair(r, "0xb") + call(r, count=1 + r // 3 + r // 2, nranks=2, pointer="0x30"),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", HEALTHY)
+def test_healthy_jobs_have_no_errors(case, tmp_path):
+    joined = write(tmp_path / "all.log", "".join(map(HEALTHY[case], range(4))))
+    for source in (job(tmp_path / "job", HEALTHY[case]), joined):
+        assert [row for row in found(source) if row[0] == "error"] == []
+
+
+STUCK = ["split", "old split", "absent"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "{job}/n{rank}/nccl.log",
+        "{job}/host=n{rank}/a",
+        "{job}/attempt_0/{rank}/out",
+        "{job}-n{rank}",
+    ],
+)
+def test_stuck_jobs_however_their_files_lie(name, tmp_path):
+    for number, fault in enumerate(STUCK):
+        for rank in range(4):
+            text = FAULTS[fault][0](rank).replace("0xabc", f"0xa{number}")
+            text = text.replace(":10", f":{number + 1}0")
+            if fault == "old split":
+                text = setting(rank, "HOSTID", rank).replace(":10", ":20") + text
+            write(tmp_path / name.format(job="abc"[number], rank=rank), text)
+    assert sorted(found(tmp_path), key=str) == sorted(
+        (("error", *FAULTS[f][1]) for f in STUCK), key=str
+    )
+
+
+def test_an_old_split_across_files_of_hosts(tmp_path):
+    for host, ranks in {"a": (0, 1), "b": (3, 2)}.items():
+        text = "".join(FAULTS["old split"][0](r) + setting(r, "HOSTID", r) for r in ranks)
+        write(tmp_path / f"node-{host}.log", re.sub(r"n\d:", f"node-{host}:", text))
+    assert found(tmp_path) == [("error", "communicator_split", None, None, ["node-a", "node-b"])]
+
+
+def test_time_outs_beside_the_debug_files(tmp_path):
+    write(job(tmp_path, up) / "slurm.out", "".join(map(timeout, range(3))))
+    assert found(tmp_path) == [("error", "watchdog_timeout", "n3", 3, None)]
+
+
+def test_a_time_out_belongs_to_the_run_before_it(tmp_path):
+    first = "".join(map(up, range(4))) + "".join(map(timeout, range(3)))
+    second = "".join(map(up, range(4))).replace(":10", ":20").replace("n3:", "n9:")
+    path = write(tmp_path / "restarted.log", first + second)
+    assert found(path) == [("error", "watchdog_timeout", "n3", 3, None)]
+
+
+def test_one_hosts_time_outs_blame_no_other_host(tmp_path):
+    path = write(tmp_path / "n3.log", timeout(6) + timeout(7))
+    assert found(path) == [("error", "watchdog_timeout", None, None, None)]
+
+
+def test_a_flush_is_not_the_failure_quoted(tmp_path):
+    job(tmp_path, lambda r: up(r) + warn(r, RETRIES if r == 2 else RETRIES.replace("12", "5")))
+    assert pn.check(tmp_path).select("code", "file").rows() == [("rdma_failure", "2.log")]
 
 
 def test_jobs_in_one_folder_are_not_compared(tmp_path):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -67,7 +68,12 @@ def check(
     evidence.find_mismatches(frames, [each for job in jobs for each in job.communicators])
     found = [(job.name, finding) for job in jobs for finding in _examine(job)]
     found += [(finding.evidence["file"], finding) for finding in _examine_machines(frames)]
-    names = {row["file_id"]: job.name for job in jobs for rows in job.rows.values() for row in rows}
+    names = {
+        (row["file_id"], row["test"]): job.name
+        for job in jobs
+        for rows in job.rows.values()
+        for row in rows
+    }
     return _table(found + _unmet(expected, frames, names))
 
 
@@ -79,7 +85,8 @@ def _examine(job: Job) -> list[Finding]:
     findings = [finding for rule in rules.CAUSES for finding in rule(job)]
     for symptom in (finding for rule in rules.SYMPTOMS for finding in rule(job)):
         cause = next((finding for finding in findings if finding.severity == "error"), None)
-        if cause is not None and _culprits(symptom) != _culprits(cause):
+        # One that points to the same culprit, or to some of the candidates, adds to the case.
+        if cause is not None and not set() < set(_culprits(symptom)) <= set(_culprits(cause)):
             # The verdict on a test stands, whatever caused it.
             severity = symptom.severity if symptom.code.startswith("test_") else "info"
             advice = f"This likely follows from {cause.code}."
@@ -101,12 +108,14 @@ def _examine_machines(frames: Mapping[str, pl.LazyFrame]) -> Iterator[Finding]:
 
 
 def _unmet(
-    expected: Sequence[Expectation], frames: Mapping[str, pl.LazyFrame], jobs: Mapping[int, str]
+    expected: Sequence[Expectation], frames: Mapping[str, pl.LazyFrame], jobs: Mapping[Any, str]
 ) -> list[tuple[str, Finding]]:
     missed = (miss for rule in expected for miss in expectations.misses(rule, frames[rule.table]))
-    return [
-        (jobs.get(m.evidence.get("file_id", 0), m.evidence.get("file", ".")), m) for m in missed
-    ]
+
+    def job(row: Row) -> str:
+        return jobs.get((row.get("file_id"), row.get("test"))) or row.get("file") or "."
+
+    return [(job(miss.evidence), miss) for miss in missed]
 
 
 def _culprits(finding: Finding) -> list[tuple[str | None, int | None]]:
@@ -138,5 +147,7 @@ def _table(found: Sequence[tuple[str, Finding]]) -> pl.DataFrame:
         return _SEVERITIES.index(pair[1].severity)
 
     jobs = [sorted(own, key=gravity) for own in grouped(found, lambda pair: pair[0]).values()]
-    jobs.sort(key=lambda own: (gravity(own[0]), own[0][0]))
+    jobs.sort(
+        key=lambda own: (gravity(own[0]), re.sub(r"\d+", lambda n: n[0].zfill(20), own[0][0]))
+    )
     return pl.DataFrame([_row(*pair) for own in jobs for pair in own], _SCHEMA)

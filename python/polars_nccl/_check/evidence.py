@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from polars_nccl._check.model import Communicator, Row
+from polars_nccl._check.model import Communicator, Row, grouped
 from polars_nccl._tables import Columns
 
 MEMBER = ["file_id", "test", "host", "pid"]
@@ -17,7 +17,7 @@ COLUMNS: Mapping[str, Columns] = {
     "tests": None,
     "devices": ["test", "rank", "host", "pid"],
     "perf": ["test", "line", "size_bytes", "wrong", "in_place_wrong"],
-    "calls": [*_PLACE, "origin", "comm", "rank", *_SIGNATURE],
+    "calls": [*_PLACE, "origin", "comm", "nranks", "op_count", *_SIGNATURE],
     "connections": [*_PLACE, "sender", "receiver", "network", "gdr"],
     **dict.fromkeys(["banners", "comms", "settings", "warnings", "proxy_dumps", "proxy_ops"]),
     **dict.fromkeys(["paths", "graphs", "topologies", "topo_nodes", "topo_links"]),
@@ -32,15 +32,22 @@ def rows_of(tables: Mapping[str, pl.LazyFrame]) -> dict[str, list[Row]]:
         return frame.with_columns(repeats=pl.len().over(key)).filter(key.is_first_distinct())
 
     shape = pl.col("message").str.replace_all(r"[^\s<:=(]*[0-9/][^\s>:,)]*", "").alias(" shape")
-    made = _collectives(tables).group_by(_COMM).agg(calls=pl.len(), last_call=pl.max("line"))
+    made = (
+        _collectives(tables)
+        .group_by("file", *MEMBER, "comm")
+        .agg(pl.max("nranks", "op_count"), pl.min("line"), calls=pl.len(), last_call=pl.max("line"))
+        .collect(engine="streaming")
+        .sort("file", "line")
+    )
+    totals = made.group_by(_COMM).agg(pl.sum("calls"), pl.max("op_count", "last_call"))
     wrong = pl.max_horizontal("wrong", "in_place_wrong") > 0
     frames = {
         "tests": tables["tests"],
         "perf": tables["perf"].filter(wrong),
         "comms": tables["comms"]
-        .join(made, _COMM, "left", maintain_order="left")
+        .join(totals.lazy(), _COMM, "left", maintain_order="left")
         .with_columns(pl.col("calls").fill_null(0)),
-        "calls": once(tables["calls"].filter(origin="log")),
+        "calls": made.lazy(),
         "banners": once(tables["banners"], "full_version"),
         "settings": once(tables["settings"], "setting", "value"),
         "connections": once(tables["connections"], "sender", "receiver", "network", "gdr"),
@@ -68,29 +75,52 @@ def rows_of(tables: Mapping[str, pl.LazyFrame]) -> dict[str, list[Row]]:
 def _collectives(tables: Mapping[str, pl.LazyFrame]) -> pl.LazyFrame:
     """The calls that all ranks of a communicator must make alike."""
     own = pl.col("collective").is_in(["send", "recv", "alltoallv"])
-    return tables["calls"].filter(~own, origin="log")
+    # Without the INIT lines a communicator has no number, and only its size tells it from others.
+    unseen = -1 - (pl.struct("host", "pid", "nranks").hash() // 4).cast(pl.Int64)
+    return tables["calls"].filter(~own, origin="log").with_columns(pl.col("comm").fill_null(unseen))
 
 
 def find_mismatches(
     tables: Mapping[str, pl.LazyFrame], communicators: Sequence[Communicator]
 ) -> None:
     members = [
-        (rank["file_id"], rank["comm"], number)
+        (number, rank)
         for number, communicator in enumerate(communicators)
         for rank in communicator.ranks
         if rank["calls"] and len(communicator.ranks) > 1
     ]
     if not members:
         return
-    numbers = pl.LazyFrame(members, dict.fromkeys([*_COMM, " of"], pl.Int64), orient="row")
-    calls = _collectives(tables).with_columns(nth=pl.int_range(pl.len()).over(_COMM))
-    calls = calls.join(numbers, _COMM).with_columns(signature=pl.struct(_SIGNATURE).hash())
-    first = (
-        calls.group_by(" of", "nth")
-        .agg(differ=pl.min("signature") != pl.max("signature"))
-        .filter("differ")
-        .group_by(" of")
-        .agg(pl.min("nth"))
+    keys = pl.LazyFrame(
+        [(rank["file_id"], rank["comm"], at) for at, (_, rank) in enumerate(members)],
+        {**dict.fromkeys(_COMM, pl.Int64), "member": pl.UInt32},
+        orient="row",
     )
-    for call in calls.join(first, [" of", "nth"], "semi").sort("rank").collect().to_dicts():
-        communicators[call[" of"]].mismatch.append(call)
+    calls = _collectives(tables).select(*_COMM, "line", "op_count", *_SIGNATURE)
+    calls = calls.join(keys, _COMM, maintain_order="left")
+    # There may be many millions, so each is kept as one number.
+    hashes = calls.select("member", hash=pl.struct(_SIGNATURE).hash()).collect(engine="streaming")
+    made = hashes.group_by("member").agg("hash")
+    sequences = dict(zip(made["member"], made["hash"], strict=True))
+    places = []
+    for own in grouped(sequences, lambda member: members[member][0]).values():
+        if (nth := _first_difference([sequences[member] for member in own])) is not None:
+            places += [(member, nth) for member in own]
+    if not places:
+        return
+    wanted = pl.DataFrame(places, {"member": pl.UInt32, "nth": pl.Int64}, orient="row")
+    rows = (
+        hashes.select("member", nth=pl.int_range(pl.len()).over("member"))
+        .with_row_index()
+        .join(wanted, ["member", "nth"], "semi")
+    )
+    found = calls.with_row_index().join(rows.lazy().select("index", "nth"), "index")
+    for call in found.collect(engine="streaming").sort("member").to_dicts():
+        number, rank = members[call["member"]]
+        communicators[number].mismatch.append(rank | call)
+
+
+def _first_difference(sequences: Sequence[pl.Series]) -> int | None:
+    longest = max(sequences, key=len)
+    unequal = (own != longest.head(len(own)) for own in sequences)
+    return min((flags.arg_true()[0] for flags in unequal if flags.any()), default=None)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
 import polars as pl
@@ -48,7 +49,7 @@ def only_keys(table: object, allowed: Sequence[str], what: str) -> dict[str, Any
 
 def parse(entries: object) -> list[Expectation]:
     if not isinstance(entries, list) or not entries:
-        raise ValueError("expected at least one [[expect]] section")
+        raise ValueError("expected at least one [[expect]] section, with two brackets")
     rules = []
     for number, entry in enumerate(entries, 1):
         what = f"[[expect]] number {number}"
@@ -63,23 +64,57 @@ def parse(entries: object) -> list[Expectation]:
     return rules
 
 
+def _in_number_order(text: pl.Expr) -> pl.Expr:
+    """Pads numbers, so that version 2.9 comes before 2.28."""
+    return text.str.replace_all(r"\d+", "000000000$0").str.replace_all(r"0*(\d{10})", "$1")
+
+
+def _value(column: str, dtype: pl.DataType, value: object) -> pl.Expr:
+    """A TOML value as the column holds it."""
+    if dtype in (pl.String, pl.Categorical):
+        return pl.lit(str(value))
+    if dtype.is_numeric() and (isinstance(value, bool) or not isinstance(value, int | float)):
+        raise ValueError(f"the values of {column} must be numbers, not {value!r}")
+    if dtype == pl.Boolean and not isinstance(value, bool):
+        raise ValueError(f"the values of {column} must be true or false, not {value!r}")
+    if isinstance(dtype, pl.Datetime):
+        if not isinstance(value, date):
+            raise ValueError(f"the values of {column} must be dates, unquoted, not {value!r}")
+        return pl.lit(value).cast(dtype)
+    try:
+        return (
+            pl.lit(pl.Series([value], dtype=dtype)).first() if dtype.is_nested() else pl.lit(value)
+        )
+    except (TypeError, pl.exceptions.PolarsError):
+        raise ValueError(f"{column} holds {dtype}, not {value!r}") from None
+
+
 def _holds(column: str, dtype: pl.DataType, wanted: object) -> pl.Expr:
     """A value, a list of alternatives, or a table of `min` and `max`. Null meets nothing."""
     cell = pl.col(column).cast(pl.String) if dtype == pl.Categorical else pl.col(column)
     if isinstance(wanted, Mapping):
         bounds = only_keys(wanted, ["min", "max"], f"the range of {column}")
-        if dtype.is_numeric() and not all(isinstance(b, int | float) for b in bounds.values()):
-            raise ValueError(f"the bounds of {column} must be numbers")
-        tests = [cell >= b if end == "min" else cell <= b for end, b in bounds.items()]
+        if dtype.is_nested():
+            raise ValueError(f"{column} holds lists, which have no min or max")
+        ends = {end: _value(column, dtype, bound) for end, bound in bounds.items()}
+        if dtype in (pl.String, pl.Categorical):
+            cell, ends = _in_number_order(cell), {k: _in_number_order(v) for k, v in ends.items()}
+        tests = [cell >= bound if end == "min" else cell <= bound for end, bound in ends.items()]
         known = cell.is_not_nan() if dtype.is_float() else cell.is_not_null()
         return pl.all_horizontal(known, *tests).fill_null(False)
     if isinstance(wanted, list) and not dtype.is_nested():
         return pl.any_horizontal(pl.lit(False), *(_holds(column, dtype, one) for one in wanted))
-    if dtype in (pl.String, pl.Categorical):
-        wanted = str(wanted)
-    elif dtype.is_numeric() and not isinstance(wanted, int | float):
-        raise ValueError(f"{column} holds numbers, not {wanted!r}")
-    return cell.eq_missing(pl.lit(wanted, dtype if dtype.is_nested() else None))
+    if dtype == pl.List(pl.String) and not isinstance(wanted, list):
+        return cell.list.contains(str(wanted)).fill_null(False)
+    return cell.eq_missing(_value(column, dtype, wanted))
+
+
+def _worded(wanted: object) -> str:
+    if not isinstance(wanted, Mapping):
+        return str(wanted)
+    return " and ".join(
+        f"at {'least' if end == 'min' else 'most'} {b}" for end, b in wanted.items()
+    )
 
 
 def misses(rule: Expectation, table: pl.LazyFrame) -> Iterator[Finding]:
@@ -107,18 +142,18 @@ def misses(rule: Expectation, table: pl.LazyFrame) -> Iterator[Finding]:
         found = counted(count.collect().item(), "row")
         yield miss(
             {},
-            f"{found} of {rule.table} matched" + ("" if rule.rows is None else f", not {wanted}"),
+            f"{found} of {rule.table} matched"
+            + ("" if rule.rows is None else f", not {_worded(wanted)}"),
         )
-    demands = [(name, "", value) for name, value in rule.equal.items()]
-    demands += [(name, "at least ", {"min": value}) for name, value in rule.min.items()]
-    demands += [(name, "at most ", {"max": value}) for name, value in rule.max.items()]
-    for name, relation, value in demands:
+    demands = list(rule.equal.items())
+    demands += [(name, {"min": value}) for name, value in rule.min.items()]
+    demands += [(name, {"max": value}) for name, value in rule.max.items()]
+    for name, value in demands:
         column = name if name in schema else resolve(name, schema.names())
         failing = chosen.filter(~holds(name, value)).with_columns(
             pl.len().over("file_id").alias(" n")
         )
         firsts = failing.filter(pl.col("file_id").is_first_distinct()).collect().to_dicts()
         for row in firsts:
-            expected = f"{relation}{next(iter(value.values())) if relation else value}"
             more = f" ({row[' n']} such rows)" if row[" n"] > 1 else ""
-            yield miss(row, f"{name} is {row[column]}, expected {expected}{more}")
+            yield miss(row, f"{name} is {row[column]}, expected {_worded(value)}{more}")

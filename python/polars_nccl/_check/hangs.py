@@ -1,11 +1,28 @@
 """Rules about jobs that came up and then stopped."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
+from itertools import takewhile
 
-from polars_nccl._check.known import PEER_CLOSED
-from polars_nccl._check.model import Finding, Job, Row, grouped, listed, minority, who
+from polars_nccl._check.known import PEER_CLOSED, RDMA_FAILED
+from polars_nccl._check.model import (
+    Communicator,
+    Finding,
+    Job,
+    Row,
+    grouped,
+    listed,
+    minority,
+    process_of,
+    rank_of,
+    who,
+)
 from polars_nccl._text import counted
+
+# CUDA queues about a thousand launches, so no rank can enqueue much further ahead of another.
+_MOST_AHEAD = 4096
+_LOST_ADVICE = "Look there for a crash or an out-of-memory kill (dmesg, the scheduler's log)."
 
 
 def _call(call: Row) -> str:
@@ -19,7 +36,9 @@ def collective_mismatch(job: Job) -> Iterator[Finding]:
     for communicator in job.communicators:
         if odd := minority(communicator.mismatch, _call):
             kinds = grouped(communicator.mismatch, _call).items()
-            parts = (f"{text} by rank {listed(c['rank'] for c in calls)}" for text, calls in kinds)
+            parts = (f"{text} by {who(map(job.process, calls), 3)}" for text, calls in kinds)
+            if _lost_lines(communicator) and not job.is_troubled:
+                continue
             yield Finding(
                 "collective_mismatch",
                 job.severity,
@@ -31,90 +50,154 @@ def collective_mismatch(job: Job) -> Iterator[Finding]:
             return
 
 
+def _lost_lines(communicator: Communicator) -> bool:
+    """A line that was lost shifts a rank's later calls, but not NCCL's own count of them."""
+    shifted = len({call["op_count"] for call in communicator.mismatch}) > 1
+    return shifted and len({rank["op_count"] for rank in communicator.ranks}) == 1
+
+
+def _lag(communicator: Communicator) -> list[Row]:
+    """The ranks with the fewest calls, unless their logs merely lack some lines."""
+    counts = sorted({rank["calls"] for rank in communicator.ranks})
+    ahead = [rank for rank in communicator.ranks if rank["calls"] == counts[-1]]
+    # A rank that destroyed the communicator has seen its calls end, so all ranks made them.
+    if len(counts) == 1 or any(rank["ended"] == "destroyed" for rank in ahead):
+        return []
+    latest = max(rank["op_count"] or 0 for rank in ahead)
+    return [
+        rank
+        for rank in communicator.ranks
+        if rank["calls"] == counts[0] >= counts[-1] - _MOST_AHEAD
+        and not 0 < latest == rank["op_count"]
+    ]
+
+
+def _writers(job: Job, pattern: str) -> list[Row]:
+    return [w for w in job.rows["warnings"] if re.search(pattern, w["message"])]
+
+
+def _timed_out(job: Job) -> set[int | None]:
+    return {row["rank"] for row in _by_rank(job, _TIMEOUT)} - {None}
+
+
 def rank_behind(job: Job) -> Iterator[Finding]:
-    lagging = []
-    for communicator in job.communicators:
-        counts = sorted(rank["calls"] for rank in communicator.ranks)
-        behind = [rank for rank in communicator.ranks if rank["calls"] == counts[0]]
-        # Ranks enqueue ahead by differing amounts, so a hang shows as most of them at one call.
-        if len(behind) < len(counts) and counts[len(counts) // 2] == counts[-1]:
-            lagging.append((communicator, behind, counts[-1]))
+    lagging = [(c, behind) for c in job.communicators if (behind := _lag(c))]
     if not lagging or job.is_finished:
         return
     # A rank that waits in one communicator falls behind in its others, and is a victim.
     waiting = {
-        (r["host"], r["pid"]) for c, _, most in lagging for r in c.ranks if r["calls"] == most
+        (process_of(rank), rank["device"])
+        for communicator, behind in lagging
+        for rank in communicator.ranks
+        if rank["calls"] > behind[0]["calls"]
     }
-    _, behind, most = min(
-        lagging, key=lambda x: sum((r["host"], r["pid"]) in waiting for r in x[1])
-    )
-    behind = [r for r in behind if (r["host"], r["pid"]) not in waiting] or behind
+
+    def is_waiting(rank: Row) -> bool:
+        return (process_of(rank), rank["device"]) in waiting
+
+    communicator, behind = min(lagging, key=lambda x: (all(map(is_waiting, x[1])), len(x[1])))
+    counts = sorted(rank["calls"] for rank in communicator.ranks)
+    few = 2 * len(behind) <= len(counts)
+    behind = [rank for rank in behind if not is_waiting(rank)] or behind
     blamed = [job.process(rank) for rank in behind]
+    # One that timed out, or whose transfer failed, was itself waiting in its last call.
+    failed, timed_out = set(map(process_of, _writers(job, RDMA_FAILED))), _timed_out(job)
+    blamed = [r for r in blamed if process_of(r) not in failed and r["rank"] not in timed_out]
+    # Ranks enqueue ahead by differing amounts, so a hang shows as most of them at one call.
+    level = counts[len(counts) // 2] == counts[-1]
+    if not blamed or not (level or job.is_troubled):
+        return
+    first = next((r for r in behind if process_of(r) == process_of(blamed[0])), behind[0])
+    others = f"wait in call {counts[-1]}" if level else f"made up to {counts[-1]}"
     yield Finding(
         "rank_behind",
-        "error",
-        behind[0] | {"line": behind[0]["last_call"] or behind[0]["line"]},
-        f"{who(blamed)} made {counted(behind[0]['calls'], 'collective call')}, "
-        f"and the others wait in call {most}",
+        "error" if few else "warning",
+        first | {"line": first["last_call"] or first["line"]},
+        f"{who(blamed)} made {counted(counts[0], 'collective call')}, and the others {others}",
         "Get that process's stack (py-spy dump, gdb): it is busy, blocked or dead outside NCCL.",
         blamed,
     )
 
 
+_CRASH = re.compile(r"tasks? ([\d,-]+): (?:Killed|Out Of Memory|Segmentation|Bus error)")
+
+
+def rank_killed(job: Job) -> Iterator[Finding]:
+    """Slurm names the task that died. Those that die after it cancels the job are no news."""
+    lines = [row for row in job.rows["warnings"] if row["origin"] == "slurm"]
+    for row in takewhile(lambda row: "CANCELLED" not in row["message"], lines):
+        if (found := _CRASH.search(row["message"])) and not job.is_finished:
+            # A task may be a host's launcher. Then its rank lies elsewhere, unless it is 0.
+            rank = job.rank(int(found[1])) if found[1].isdigit() and found[1] != "0" else {}
+            lost = rank if rank.get("host") == row["host"] else {"host": row["host"]}
+            message = f"a process died: {row['message']}"
+            yield Finding("rank_lost", "error", row, message, _LOST_ADVICE, [lost])
+            return
+
+
 def rank_lost(job: Job) -> Iterator[Finding]:
-    warnings = [w for w in job.rows["warnings"] if re.search(PEER_CLOSED, w["message"])]
-    if not warnings or job.is_finished or job.world is None:
+    warnings = _writers(job, PEER_CLOSED)
+    if not warnings or job.is_finished or any(rank_killed(job)):
         return
-    ranks = job.world.ranks
-    witnesses = {(warning["host"], warning["pid"]) for warning in warnings}
-    silent = [rank for rank in ranks if (rank["host"], rank["pid"]) not in witnesses]
-    silent += [job.rank(rank) for rank in job.world.missing[:999]]
+    witnesses, timed_out = set(map(process_of, warnings)), _timed_out(job)
+    ranks = job.world.ranks if job.world else job.rows["devices"]
+    silent = [rank for rank in ranks if process_of(rank) not in witnesses]
+    silent += [job.rank(rank) for rank in job.world.missing[:999]] if job.world else []
+    # The watchdog ends a rank that waited too long, which makes it no culprit.
+    silent = [rank for rank in silent if rank["rank"] not in timed_out]
+    peers = {host for w in warnings for host in re.findall(r"peer ([A-Za-z][\w-]*)", w["message"])}
+    peers -= {"localhost"}
+    if not ranks and not timed_out:
+        silent = [
+            {"host": host, "rank": None} for host in sorted(peers - {h for h, _ in witnesses})
+        ]
+    silent = [rank for rank in silent if rank["host"] in peers] or silent
     # The lost rank had a connection to each rank that saw one close.
-    links = {frozenset((c["sender"], c["receiver"])) for c in job.rows["connections"]}
-    seen = [rank["rank"] for rank in ranks if (rank["host"], rank["pid"]) in witnesses]
-    score = {
-        s["rank"]: sum(frozenset((s["rank"], other)) in links for other in seen) for s in silent
-    }
-    lost = [rank for rank in silent if score[rank["rank"]] == max(score.values())]
-    killed = {
-        w["host"] for w in job.rows["warnings"] if re.search("Killed|Memory|Segm", w["message"])
-    }
-    lost = [rank for rank in lost if rank["host"] in killed] or lost
-    if lost:
+    seen = {rank["rank"] for rank in ranks if process_of(rank) in witnesses}
+    links = {(c["sender"], c["receiver"]) for c in job.rows["connections"]}
+    links |= {(receiver, sender) for sender, receiver in links}
+    score = Counter(rank for rank, other in links if other in seen)
+    if likely := grouped(silent, lambda rank: score[rank["rank"]]):
+        lost = likely[max(likely)]
         yield Finding(
             "rank_lost",
             "error",
             warnings[0],
-            f"a process died: rank {listed(seen)} saw its connections close, "
+            f"a process died: {who(map(job.process, warnings))} saw a connection close, "
             f"and {who(lost)} did not warn",
-            "Look there for a crash or an out-of-memory kill (dmesg, the scheduler's log).",
+            _LOST_ADVICE,
             lost,
         )
 
 
-_TIMEOUT = re.compile(r"WorkNCCL\(SeqNum=(\d+), OpType=(\w+)(?:, NumelIn=(\d+))?")
+# Early versions of PyTorch print no SeqNum.
+_TIMEOUT = re.compile(r"WorkNCCL\((?:SeqNum=(\d+), )?OpType=(\w+)(?:, NumelIn=(\d+))?")
 _ENQUEUED = re.compile(r"[Ll]ast enqueued NCCL work: (-?\d+)")
+# Sizes may differ between ranks in these operations.
+_UNEVEN = re.compile("SEND|RECV|ALLTOALL|COALESCED|^SCATTER|^GATHER")
 
 
 def watchdog_timeout(job: Job) -> Iterator[Finding]:
-    lines = [row for row in job.rows["warnings"] if row["origin"] == "torch"]
-    timeouts = _by_rank(lines, _TIMEOUT)
+    timeouts, enqueued = _by_rank(job, _TIMEOUT), _by_rank(job, _ENQUEUED)
     if not timeouts:
         return
     ranks = {row["rank"] for row in timeouts}
-    size = job.world.size if job.world else max((r["rank"] or 0 for r in lines), default=0) + 1
-    calm = [] if ranks == {None} else [r for r in range(min(size, 2**20)) if r not in ranks]
-    enqueued = _by_rank(lines, _ENQUEUED)
-    least = min((int(row["found"][0]) for row in enqueued), default=0)
-    behind = [row["rank"] for row in enqueued if int(row["found"][0]) == least]
-    # Sizes may differ between ranks in these operations.
-    uneven = re.compile("SEND|RECV|ALLTOALL|COALESCED|SCATTER$|^GATHER")
-    odd = minority(timeouts, lambda r: r["found"][: 2 if uneven.search(r["found"][1]) else 3])
-    if 0 < len(behind) < len(enqueued):
-        suspects, why = behind, f"rank {listed(behind)} had enqueued only work {least}"
-    elif odd and len(odd) < len(timeouts):
+    highest = max(row["rank"] or 0 for row in timeouts + enqueued)
+    size = min(job.world.size if job.world else highest + 1, 2**20)
+    calm = [] if ranks == {None} else [rank for rank in range(size) if rank not in ranks]
+    idle = grouped((r for r in enqueued if r["rank"] not in ranks), lambda r: int(r["found"][0]))
+    odd = minority(timeouts, lambda r: r["found"][: 2 if _UNEVEN.search(r["found"][1]) else 3])
+    awaited = min(int(row["found"][0] or 0) for row in timeouts)
+    behind = [row for row in enqueued if int(row["found"][0]) < awaited]
+    if behind := idle[min(idle)] if idle else behind:
+        suspects = [row["rank"] for row in behind]
+        why = f"rank {listed(suspects)} had enqueued only work {behind[0]['found'][0]}"
+    # Ranks that wait in other groups are in other work too, so the fewer suspects are the likelier.
+    elif odd and not 0 < len(calm) <= len(odd):
         suspects = [row["rank"] for row in odd]
-        why = f"rank {listed(suspects)} was in other work, {_work(odd[0])}"
+        why = f"rank {odd[-1]['rank']} was in other work, {_work(odd[-1])}"
+    elif job.world is None and len(calm) > len(timeouts):
+        suspects, why = [], "most ranks did not, or their logs are missing"
     else:
         suspects = calm
         why = f"rank {listed(calm)} did not" if calm else "no rank in these logs stands out"
@@ -132,13 +215,15 @@ def watchdog_timeout(job: Job) -> Iterator[Finding]:
 
 def _work(timeout: Row) -> str:
     number, operation, elements = timeout["found"]
-    return f"{operation} number {number}" + (f" of {elements} elements" if elements else "")
+    parts = [operation, number and f"number {number}", elements and f"of {elements} elements"]
+    return " ".join(filter(None, parts))
 
 
-def _by_rank(lines: list[Row], pattern: re.Pattern[str]) -> list[Row]:
-    """Each rank's first line that matches, with the groups `found`."""
+def _by_rank(job: Job, pattern: re.Pattern[str]) -> list[Row]:
+    """Each rank's first line of PyTorch's that matches, with the groups `found`."""
     first: dict[int | None, Row] = {}
-    for line in lines:
-        if found := pattern.search(line["message"]):
-            first.setdefault(line["rank"], line | {"found": found.groups()})
+    for line in job.rows["warnings"]:
+        if line["origin"] == "torch" and (found := pattern.search(line["message"])):
+            rank = rank_of(line)
+            first.setdefault(rank, line | {"rank": rank, "found": found.groups()})
     return list(first.values())

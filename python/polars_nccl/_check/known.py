@@ -3,10 +3,13 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from polars_nccl._check.model import Finding, Job, Row, grouped
 
 PEER_CLOSED = r"Connection closed by remote peer|Connection reset by peer"
+RDMA_FAILED = r"Got completion.*(?:error|status=)"
+_FLUSH = re.compile(r"Got completion.*(?:error 5|status=5|status=\w+\(5)\b")
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ CAUSES = [
     ),
     Known(
         "device_error",
-        r"(?i)(?:cuda|hip) failure|Failed to (?:CUDA|HIP) \w*alloc|cuDriverGetVersion failed",
+        r"(?:cuda|hip) failure|Failed to (?:CUDA|HIP) \w*alloc|cuDriverGetVersion failed",
         True,
         "Check this host's GPUs, driver and free memory (nvidia-smi, Xid lines in dmesg).",
     ),
@@ -62,13 +65,17 @@ CAUSES = [
     ),
     Known(
         "adapter_event",
-        r"(?i)Got async (?:error )?event(?!.*(?:reregistration|port active))|async fatal event",
+        r"Got async (?:error )?event(?!.*(?:reregistration|port active|GID table|established))"
+        r"|async fatal event",
         True,
         "Check this host's adapter and cable (ibstat, the port's error counters, dmesg).",
     ),
+]
+# The fabric causes these, and so does a peer that has gone.
+NETWORK = [
     Known(
         "rdma_failure",
-        r"Got completion.*(?:error|status=)|ibv_modify_qp failed",
+        rf"{RDMA_FAILED}|ibv_modify_qp failed",
         False,
         "Test the path between this host and its peer (ib_write_bw). Error 12 means that the peer "
         "stopped answering, because it died or the link did; 5 only follows another error.",
@@ -102,8 +109,10 @@ EFFECTS = [
 ]
 
 
-def _meaning(row: Row) -> Known | None:
-    return next((k for k in CAUSES + EFFECTS if re.search(k.pattern, row["message"])), None)
+@lru_cache(4096)
+def _meaning(message: str) -> Known | None:
+    kinds = CAUSES + NETWORK + EFFECTS
+    return next((k for k in kinds if re.search(k.pattern, message, re.IGNORECASE)), None)
 
 
 def _quoted(rows: list[Row]) -> str:
@@ -112,7 +121,9 @@ def _quoted(rows: list[Row]) -> str:
 
 
 def _findings(job: Job, kinds: list[Known]) -> Iterator[Finding]:
-    found = grouped((row for row in job.rows["warnings"] if row["origin"] != "torch"), _meaning)
+    lines = [row for row in job.rows["warnings"] if row["origin"] != "torch"]
+    lines.sort(key=lambda row: bool(_FLUSH.search(row["message"])))
+    found = grouped(lines, lambda row: _meaning(row["message"]))
     for known in kinds:
         if rows := found.get(known):
             blamed = [job.process(row) for row in rows] if known.writer_is_at_fault else []
@@ -123,12 +134,20 @@ def causes(job: Job) -> Iterator[Finding]:
     return _findings(job, CAUSES)
 
 
+def network(job: Job) -> Iterator[Finding]:
+    return _findings(job, NETWORK)
+
+
 def effects(job: Job) -> Iterator[Finding]:
     return _findings(job, EFFECTS)
 
 
 def other_warnings(job: Job) -> Iterator[Finding]:
-    rows = [row for row in job.rows["warnings"] if row["origin"] == "nccl" and not _meaning(row)]
+    rows = [
+        row
+        for row in job.rows["warnings"]
+        if row["origin"] == "nccl" and not _meaning(row["message"])
+    ]
     for same in grouped(rows, lambda row: row["place"]).values():
         advice = "Such warnings also occur in healthy runs."
         yield Finding("other_warning", "info", same[0], _quoted(same), advice)

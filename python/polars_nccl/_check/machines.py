@@ -32,11 +32,11 @@ def machines_of(tables: Mapping[str, pl.LazyFrame]) -> list[Machine]:
     kinds = list(grouped(files, lambda row: row["fingerprint"]).values())
     sample = pl.col("file_id").is_in([own[0]["file_id"] for own in kinds])
     nodes, links = (tables[name].filter(sample).collect() for name in ("topo_nodes", "topo_links"))
+    nodes_of, links_of = (f.partition_by("file_id", as_dict=True) for f in (nodes, links))
     machines = [
-        Machine(
-            own, nodes.filter(file_id=own[0]["file_id"]), links.filter(file_id=own[0]["file_id"])
-        )
+        Machine(own, nodes_of[key], links_of.get(key, links.clear()))
         for own in kinds
+        if (key := (own[0]["file_id"],)) in nodes_of
     ]
 
     def model(machine: Machine) -> frozenset[tuple[object, ...]]:
@@ -56,18 +56,34 @@ def _rate(device: Row) -> float:
     return float(found[0]) if found else 0.0
 
 
+def _pci_devices(machine: Machine) -> list[Row]:
+    """The devices whose PCI link carries data, each with the `model` that it can be compared by."""
+    links = machine.links.select("source", "target", "kind").rows()
+    # A GPU with C2C or NVLink to its CPU has a token PCI link, such as Grace's single lane.
+    coherent = {a for a, b, kind in links if kind == "c2c" or (kind, b[:3]) == ("nvlink", "CPU")}
+    # One NIC chip is sold on cards of several speeds and widths.
+    speeds = {net["parent"]: net["speed_mbps"] for net in machine.of_kind("net")}
+    switches = [
+        pci
+        for pci in machine.of_kind("pci")
+        if pci["device_id"] and (pci["pci_class"] or "").startswith("0x0604")
+    ]
+    return [
+        device | {"model": (device["kind"], device["device_id"], speeds.get(device["node"]))}
+        for device in [*machine.of_kind("gpu"), *machine.of_kind("nic"), *switches]
+        if device["link_width"] and device["node"] not in coherent
+    ]
+
+
 def pci_link_degraded(machine: Machine) -> Iterator[Finding]:
-    devices = [d for kind in ("gpu", "nic") for d in machine.of_kind(kind) if d["link_width"]]
-    peers = devices + (
-        machine.usual.nodes.drop_nulls("link_width").to_dicts() if machine.usual else []
-    )
+    devices = _pci_devices(machine)
+    peers = devices + (_pci_devices(machine.usual) if machine.usual else [])
     slow = []
     for device in devices:
-        same = [
-            p for p in peers if (p["kind"], p["device_id"]) == (device["kind"], device["device_id"])
-        ]
+        same = [peer for peer in peers if peer["model"] == device["model"]]
         width = max(16 * (device["kind"] == "gpu"), *(peer["link_width"] for peer in same))
-        rate = max(map(_rate, same))
+        # Healthy machines have switch ports at low rates.
+        rate = _rate(device) if device["kind"] == "pci" else max(map(_rate, same))
         if device["link_width"] < width or 0 < _rate(device) < rate:
             now = f"x{device['link_width']} at {_rate(device):g} GT/s"
             slow.append(device | {"text": f"{device['node']} is {now}, not x{width} at {rate:g}"})
@@ -87,7 +103,7 @@ def nvlink_missing(machine: Machine) -> Iterator[Finding]:
     total = dict.fromkeys(gpus, 0)
     for source, target, count in links.select("source", "target", "count").drop_nulls().rows():
         lanes[source, target] += count
-        total[source] += count
+        total[source] = total.get(source, 0) + count
     advice = "Check nvidia-smi nvlink -s, the bridges or the baseboard, and the fabric manager."
     uneven = [(a, b) for (a, b), count in lanes.items() if b in gpus and lanes[b, a] < count]
     if uneven:
@@ -138,6 +154,11 @@ def gpudirect_off(machine: Machine) -> Iterator[Finding]:
 def machine_differs(machine: Machine) -> Iterator[Finding]:
     if machine.usual is not None:
         found = differences(*(describe(m.nodes, m.links) for m in (machine.usual, machine)))
+        # Versions of NCCL differ in which attributes they write.
+        unknown = pl.any_horizontal(pl.col("first", "second").is_null())
+        found = found.filter((pl.col("what") != "device") | ~unknown)
+        if found.is_empty():
+            return
         texts = (
             f"{item} {name} is {now or 'missing'}, not {usual or 'missing'}"
             for _, item, name, usual, now in found.rows()

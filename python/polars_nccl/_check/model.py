@@ -2,15 +2,40 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from functools import cached_property
+from typing import Any, Literal, TypeVar, cast
 
 Row = dict[str, Any]
 Severity = Literal["error", "warning", "info"]
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
+
+_TROUBLE = re.compile(r"(?i)Connection (closed|reset)|truncated|mismatch|Got completion|failure")
+
+
+def process_of(row: Row) -> tuple[str | None, int | None]:
+    return row.get("host"), row.get("pid")
+
+
+def rank_of(row: Row) -> int | None:
+    """A row that no log line precedes may still lie in a file named for its rank."""
+    if row["rank"] is not None or row.get("origin") == "slurm":
+        return cast("int | None", row["rank"])
+    named = re.findall(r"(?i)rank[_=.-]?(\d{1,9})", row["file"])
+    return int(named[-1]) if named else None
+
+
+def minor_version(banner: Row) -> int:
+    return int(banner["nccl_version"].split(".")[1])
+
+
+def is_leader(banner: Row) -> bool:
+    """Up to 2.21 only a rank 0 prints the banner."""
+    return minor_version(banner) < 22
 
 
 @dataclass
@@ -18,11 +43,12 @@ class Communicator:
     """The ranks of one communicator, as far as their logs are there."""
 
     ranks: list[Row]
-    """Rows of `comms`, each with the count of its collective `calls` and the line of the last."""
+    """Rows of `comms`, each with the count of its collective `calls`, the line of the
+    `last_call` and its `op_count`."""
     mismatch: list[Row] = field(default_factory=list)
     """Each rank's call at the first place where they differ."""
 
-    @property
+    @cached_property
     def size(self) -> int:
         return max(rank["nranks"] or 0 for rank in self.ranks)
 
@@ -31,10 +57,11 @@ class Communicator:
         """It was begun, and no rank got through its initialisation."""
         return all(r["started"] and not r["completed"] and not r["calls"] for r in self.ranks)
 
-    @property
+    @cached_property
     def missing(self) -> list[int]:
         present = {rank["rank"] for rank in self.ranks}
-        return [rank for rank in range(min(self.size, 2**20)) if rank not in present]
+        size = 0 if None in present else min(self.size, 2**20)
+        return [rank for rank in range(size) if rank not in present]
 
 
 @dataclass
@@ -44,35 +71,55 @@ class Job:
     """Its rows of each table. Repeats of a process's line are one row, with their `repeats`."""
     communicators: list[Communicator] = field(default_factory=list)
 
-    @property
+    @cached_property
+    def is_troubled(self) -> bool:
+        """Whether something says that it failed. A log that merely ends may be a running job's."""
+        return any(test["status"] != "passed" for test in self.rows["tests"]) or any(
+            row["origin"] != "nccl" or _TROUBLE.search(row["message"])
+            for row in self.rows["warnings"]
+        )
+
+    @cached_property
     def is_finished(self) -> bool:
         """Whether it ran to its end. Whatever is odd in it then caused no hang."""
         if tests := self.rows["tests"]:
             return all(t["status"] == "passed" or t["avg_busbw_gbs"] is not None for t in tests)
-        comms = self.rows["comms"]
-        return bool(comms) and all(comm["ended"] == "destroyed" for comm in comms)
+        endings = {comm["ended"] for comm in self.rows["comms"]}
+        if not endings or None in endings or any(c.is_stuck for c in self.communicators):
+            return False
+        # PyTorch also aborts its communicators when all is well.
+        return endings == {"destroyed"} or not self.is_troubled
 
     @property
     def severity(self) -> Severity:
         return "warning" if self.is_finished else "error"
 
-    @property
+    @cached_property
     def world(self) -> Communicator | None:
         """Its first communicator of the largest size, whose ranks are the job's."""
         return max(self.communicators, key=lambda c: (c.size, len(c.ranks)), default=None)
 
+    @cached_property
+    def _by_process(self) -> dict[tuple[str | None, int | None], list[Row]]:
+        return grouped(self.world.ranks if self.world else self.rows["devices"], process_of)
+
+    @cached_property
+    def _by_rank(self) -> dict[int, Row]:
+        logged = [*(self.world.ranks if self.world else ()), *self.rows["devices"]]
+        return {row["rank"]: row for row in reversed(logged)}
+
     def process(self, row: Row) -> Row:
         """A row's writer with its rank in the job, so that findings agree on the ranks' numbers."""
-        world = self.world.ranks if self.world else []
-        own = [r for r in world if (r["host"], r["pid"]) == (row.get("host"), row.get("pid"))]
-        if len(own) == 1:
-            return own[0]
-        return {"host": row.get("host"), "rank": row.get("rank") if own or not world else None}
+        own = self._by_process.get(process_of(row), [])
+        # A process that drives several GPUs has a rank for each.
+        alike = [r for r in own if len(own) == 1 or r["device"] == row.get("device")]
+        if len(alike) == 1:
+            return alike[0]
+        return {"host": row.get("host"), "rank": row.get("rank") if own or not self.world else None}
 
     def rank(self, rank: int) -> Row:
         """What is known about a rank that may have left no log."""
-        logged = [*(self.world.ranks if self.world else ()), *self.rows["devices"]]
-        return next((row for row in logged if row["rank"] == rank), {"rank": rank, "host": None})
+        return self._by_rank.get(rank, {"rank": rank, "host": None})
 
 
 @dataclass
@@ -108,11 +155,11 @@ def listed(items: Iterable[object], most: int = 6) -> str:
     return ", ".join(texts[:most]) + more
 
 
-def who(rows: Iterable[Row]) -> str:
+def who(rows: Iterable[Row], most: int = 6) -> str:
     """`rank 2 on node2, rank 5`"""
 
     def name(row: Row) -> str:
         rank = None if row.get("rank") is None else f"rank {row['rank']}"
         return " on ".join(filter(None, [rank, row.get("host")])) or "an unknown process"
 
-    return listed(map(name, rows))
+    return listed(map(name, rows), most)

@@ -2,10 +2,11 @@
 
 from polars_nccl._check import hangs, known, machines, results, slowness, startup, waits
 
-# What one of these blames is the job's cause, if it is an error and the first to name someone.
+# The first error of these is the job's cause.
 CAUSES = [
     results.independent_copies,
     startup.communicator_split,
+    startup.ranks_conflict,
     known.causes,
     results.wrong_results,
     startup.rank_absent,
@@ -16,6 +17,8 @@ CAUSES = [
 # These also follow from any cause above, and then point at its victims.
 SYMPTOMS = [
     hangs.rank_behind,
+    hangs.rank_killed,
+    known.network,
     hangs.rank_lost,
     waits.proxy_stall,
     hangs.watchdog_timeout,

@@ -19,7 +19,7 @@ def _hosts(rows: list[Row]) -> list[Row]:
 def sockets_despite_ib(job: Job) -> Iterator[Finding]:
     comms = job.rows["comms"]
     on_sockets = [comm for comm in comms if comm["network"] == "Socket"]
-    others_have_it = any(comm["network"] == "IB" for comm in comms)
+    others_have_it = any((comm["network"] or "").startswith("IB") for comm in comms)
 
     def has_ib(comm: Row) -> bool:
         over_ib = any(name.startswith("ib") for name in comm["socket_interfaces"] or ())

@@ -1,25 +1,18 @@
 """Who waits for whom, from proxy dumps."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from polars_nccl._check.model import Finding, Job, Row, grouped, listed, who
+from polars_nccl._check.model import Finding, Job, Row, grouped, listed, rank_of, who
 
 Graph = dict[int, set[int]]
 
 
-def _rank(row: Row) -> int | None:
-    """A dump that no log line precedes may still lie in a file named for its rank."""
-    named = re.findall(r"(?i)rank[_=.-]?(\d{1,9})", row["file"])
-    return row["rank"] if row["rank"] is not None or not named else int(named[-1])
-
-
 def _snapshots(job: Job) -> dict[int, list[list[Row]]]:
     """Each rank's dumps, oldest first."""
-    ops = grouped(job.rows["proxy_ops"], lambda op: (op["file_id"], op["dump"], _rank(op)))
+    ops = grouped(job.rows["proxy_ops"], lambda op: (op["file_id"], op["dump"], rank_of(op)))
     for dump in job.rows["proxy_dumps"]:
-        ops.setdefault((dump["file_id"], dump["dump"], _rank(dump)), [])
+        ops.setdefault((dump["file_id"], dump["dump"], rank_of(dump)), [])
     snapshots = defaultdict(list)
     for (_, _, rank), own in sorted(ops.items(), key=lambda item: item[0][1] or 0):
         if rank is not None:

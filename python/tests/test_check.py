@@ -135,6 +135,16 @@ FAULTS = {
         lambda r: call(r) + call(r, count=1 + (r == 2)),
         ("collective_mismatch", "n2", None, None),
     ),
+    "lost, while its neighbour was a call behind": (
+        lambda r: up(r) + call(r) * (2 if r == 1 else 3) + warn(r, CLOSED) * (r == 1),
+        ("rank_lost", "n2", 2, None),
+    ),
+    "a time-out in a logged group": (
+        lambda r: (
+            up(r) + pair(r, f"0xb{r // 2}") + timeout(2).replace("Rank 2", "Rank 0") * (r == 2)
+        ),
+        ("watchdog_timeout", "n3", 3, None),
+    ),
     "lost, and named by its peer": (
         lambda r: up(r) + warn(r, CLOSED) * (r == 1),
         ("rank_lost", "n2", 2, None),
@@ -272,6 +282,15 @@ def test_a_time_out_belongs_to_the_run_before_it(tmp_path):
 def test_one_hosts_time_outs_blame_no_other_host(tmp_path):
     path = write(tmp_path / "n3.log", timeout(6) + timeout(7))
     assert found(path) == [("error", "watchdog_timeout", None, None, None)]
+
+
+def test_time_outs_in_a_group_name_its_missing_rank(tmp_path):
+    lines = [
+        timeout(1 + 8 * own).replace(f"Rank {1 + 8 * own}", f"Rank {own}") for own in (0, 1, 3)
+    ]
+    repeat = lines[0].replace("[rank1]:", "what(): [PG ID 2 PG GUID 5 Rank 0] ")
+    [finding] = pn.check(write(tmp_path / "job.out", "".join(lines) + repeat)).rows(named=True)
+    assert (finding["rank"], finding["message"][:7]) == (17, "3 ranks")
 
 
 def test_a_flush_is_not_the_failure_quoted(tmp_path):

@@ -100,8 +100,11 @@ def rank_behind(job: Job) -> Iterator[Finding]:
     few = 2 * len(behind) <= len(counts)
     behind = [rank for rank in behind if not is_waiting(rank)] or behind
     blamed = [job.process(rank) for rank in behind]
-    # One that timed out, or whose transfer failed, was itself waiting in its last call.
-    failed, timed_out = set(map(process_of, _writers(job, RDMA_FAILED))), _timed_out(job)
+    # One that timed out, or whose transfer failed, was itself waiting in its last call. But any
+    # rank may see connections close once the watchdog ends the others.
+    timed_out = _timed_out(job)
+    broken = RDMA_FAILED if timed_out else f"{RDMA_FAILED}|{PEER_CLOSED}"
+    failed = set(map(process_of, _writers(job, broken)))
     blamed = [r for r in blamed if process_of(r) not in failed and r["rank"] not in timed_out]
     # Ranks enqueue ahead by differing amounts, so a hang shows as most of them at one call.
     level = counts[len(counts) // 2] == counts[-1]
@@ -159,12 +162,12 @@ def rank_lost(job: Job) -> Iterator[Finding]:
     score = Counter(rank for rank, other in links if other in seen)
     if likely := grouped(silent, lambda rank: score[rank["rank"]]):
         lost = likely[max(likely)]
+        saw = sorted(map(job.process, warnings), key=lambda rank: rank["rank"] or 0)
         yield Finding(
             "rank_lost",
             "error",
             warnings[0],
-            f"a process died: {who(map(job.process, warnings))} saw a connection close, "
-            f"and {who(lost)} did not warn",
+            f"a process died: {who(saw, 3)} saw a connection close, and {who(lost)} did not warn",
             _LOST_ADVICE,
             lost,
         )
@@ -185,6 +188,7 @@ def watchdog_timeout(job: Job) -> Iterator[Finding]:
     highest = max(row["rank"] or 0 for row in timeouts + enqueued)
     size = min(job.world.size if job.world else highest + 1, 2**20)
     calm = [] if ranks == {None} else [rank for rank in range(size) if rank not in ranks]
+    calm = _holes(job, timeouts) or calm
     idle = grouped((r for r in enqueued if r["rank"] not in ranks), lambda r: int(r["found"][0]))
     odd = minority(timeouts, lambda r: r["found"][: 2 if _UNEVEN.search(r["found"][1]) else 3])
     awaited = min(int(row["found"][0] or 0) for row in timeouts)
@@ -213,6 +217,28 @@ def watchdog_timeout(job: Job) -> Iterator[Finding]:
     )
 
 
+def _holes(job: Job, timeouts: list[Row]) -> list[int]:
+    """If the time-outs are in a group that numbers its ranks anew, those of it that had none."""
+    inner = {
+        row["rank"]: int(found[1])
+        for row in timeouts
+        if row["rank"] is not None and (found := re.search(r"\[Rank (\d+)\]", row["message"]))
+    }
+    if all(rank == own for rank, own in inner.items()):
+        return []
+    for communicator in job.communicators:
+        ranks = {job.process(rank)["rank"]: rank["rank"] for rank in communicator.ranks}
+        if inner.items() <= ranks.items():
+            return [rank for rank in ranks if rank not in inner and rank is not None]
+    # Without NCCL's log, rely on groups being evenly spaced.
+    low, high = min(inner), max(inner)
+    step = (high - low) // max(inner[high] - inner[low], 1)
+    first = low - step * inner[low]
+    if step < 1 or first < 0 or any(first + step * own != rank for rank, own in inner.items()):
+        return []
+    return [rank for rank in range(first, high, step)[: 2**20] if rank not in inner]
+
+
 def _work(timeout: Row) -> str:
     number, operation, elements = timeout["found"]
     parts = [operation, number and f"number {number}", elements and f"of {elements} elements"]
@@ -226,4 +252,5 @@ def _by_rank(job: Job, pattern: re.Pattern[str]) -> list[Row]:
         if line["origin"] == "torch" and (found := pattern.search(line["message"])):
             rank = rank_of(line)
             first.setdefault(rank, line | {"rank": rank, "found": found.groups()})
-    return list(first.values())
+    # The exception repeats a rank's line without its prefix.
+    return [row for rank, row in first.items() if rank is not None] or list(first.values())

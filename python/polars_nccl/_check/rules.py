@@ -16,8 +16,8 @@ CAUSES = [
 ]
 # These also follow from any cause above, and then point at its victims.
 SYMPTOMS = [
-    hangs.rank_behind,
     hangs.rank_killed,
+    hangs.rank_behind,
     known.network,
     hangs.rank_lost,
     waits.proxy_stall,

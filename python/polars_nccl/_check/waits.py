@@ -82,7 +82,7 @@ def proxy_stall(job: Job) -> Iterator[Finding]:
         keys = "op_count", "peer", "channel", "state", "posted", "received", "transmitted", "done"
         return [tuple(op[key] for key in keys) for op in ops]
 
-    waiting = [rank for rank, peers in graph.items() if peers]
+    waiting = sorted(rank for rank, peers in graph.items() if peers)
     proven = all(
         len(snapshots[r]) > 1 and state(snapshots[r][-2]) == state(latest[r]) for r in waiting
     )

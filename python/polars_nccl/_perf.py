@@ -42,9 +42,13 @@ def perf_tables(
     all_columns: bool = False,
     only: Mapping[str, pl.Expr] | None = None,
 ) -> dict[str, pl.LazyFrame]:
-    """`perf` and `tests` with each launch once, and other tables from the same parse."""
+    """`perf` and `tests` with each launch once, and other tables from the same parse. No probes."""
     columns = None if all_columns else PERF_COLUMNS
     found = tables.read({"perf": columns, "tests": TEST_COLUMNS, **others}, only)
+    if "stage" in tables.labels and "stage" not in tables.chosen_labels:
+        # A sweep's probes run with logging on, which slows them.
+        measured = pl.col("stage").ne_missing("probe")
+        found = {name: frame.filter(measured) for name, frame in found.items()}
     repeats = second_copies(found["perf"], found["tests"])
     return found | {name: without(found[name], repeats) for name in ("perf", "tests")}
 

@@ -109,6 +109,8 @@ class Tables:
             for archive in self.files.archives
         ]
         self._filter: pl.Expr | None = None
+        self._held: dict[str, pl.LazyFrame] = {}
+        self.chosen_labels: set[str] = set()
         names = [*self.files.labels, *(name for a in self._archives for name in a.labels)]
         self.labels = list(dict.fromkeys(names))
         for pattern in self.files.unmatched_patterns:
@@ -128,9 +130,14 @@ class Tables:
         if not self.has_dumps:
             raise ValueError("the source holds no NPKit dump (files like gpu_events_rank_0_buf_0)")
 
-    def keep(self, where: Iterable[tuple[str, str]]) -> None:
+    def keep(self, where: Sequence[tuple[str, str]]) -> None:
         """Keeps only the files with these labels. Several values of one label are alternatives."""
         self._filter = matching(where, [*self.labels, "file"])
+        self.chosen_labels = {name for name, _ in where}
+
+    def hold(self, tables: Iterable[str]) -> None:
+        """Parses these tables now and keeps them, for several analyses in a row."""
+        self._held = self.read(dict.fromkeys(tables))
 
     def lazy(self, table: str) -> pl.LazyFrame:
         """A table that is parsed when it is collected."""
@@ -166,21 +173,22 @@ class Tables:
             table: None if columns is None else list(dict.fromkeys([*origin, *columns]))
             for table, columns in tables.items()
         }
-        parts: dict[str, list[pl.DataFrame]] = {table: [] for table in tables}
-        for table, frame in self._parse(wanted, None):
+        parts: dict[str, list[pl.DataFrame]] = {t: [] for t in tables if t not in self._held}
+        for table, frame in self._parse({t: wanted[t] for t in parts}, None) if parts else ():
             parts[table].append(frame.filter(only[table]) if table in only else frame)
-        frames = {}
-        for table, columns in wanted.items():
-            found = parts[table] or [pl.DataFrame(_native.empty_table(table, self.files.labels))]
-            whole = self._with_archives(table, pl.concat(found, rechunk=False).lazy())
-            whole = whole.filter(only[table]) if table in only else whole
-            frames[table] = whole if columns is None else whole.select(columns)
-        return frames
+        frames = dict(self._held)
+        for table, found in parts.items():
+            found = found or [pl.DataFrame(_native.empty_table(table, self.files.labels))]
+            frames[table] = self._with_archives(table, pl.concat(found, rechunk=False).lazy())
+        frames |= {table: frames[table].filter(condition) for table, condition in only.items()}
+        return {t: frames[t] if own is None else frames[t].select(own) for t, own in wanted.items()}
 
     def batches(self, table: str, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """Some columns of a table of any size, a piece at a time. The first piece is empty."""
         yield pl.DataFrame(_native.empty_table(table, self.labels)).select(columns)
-        if self._archives or self._filter is not None:
+        if table in self._held:
+            yield from self._held[table].select(columns).collect_batches(chunk_size=1 << 16)
+        elif self._archives or self._filter is not None:
             yield from self.lazy(table).select(columns).collect_batches(chunk_size=1 << 16)
         else:
             yield from (frame.select(columns) for _, frame in self._parse({table: columns}, None))

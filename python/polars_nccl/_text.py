@@ -1,6 +1,7 @@
 """Text for people. What comes from users' files is shown, never obeyed."""
 
 import re
+from collections.abc import Iterable
 
 # Control codes, and the marks that reorder text from right to left.
 UNSAFE = "[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -21,3 +22,9 @@ def size(count: int) -> str:
         if count >= 2**power and count * 4 % 2**power == 0:
             return f"{count / 2**power:.10g} {unit}"
     return f"{count} B"
+
+
+def listed(items: Iterable[object], most: int = 6) -> str:
+    texts = list(dict.fromkeys(map(str, items)))
+    more = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more

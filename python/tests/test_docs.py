@@ -27,7 +27,13 @@ def test_page(page, scratch, cli):
             continue
         if language == "toml":
             path = write(scratch / "example.toml", code)
-            outcome = cli("check", "examples/runs", "--expect", path)
+            is_plan = code.startswith("command")
+            args = (
+                ("sweep", path, "--dry-run")
+                if is_plan
+                else ("check", "examples/runs", "--expect", path)
+            )
+            outcome = cli(*args)
             assert outcome.status == 0, outcome
             continue
         for step in re.split(r"^\$ ", code.replace("\\\n", ""), flags=re.M)[1:]:

@@ -6,7 +6,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from polars_nccl._cli import options, topo_arguments
+from polars_nccl._cli import fleet_arguments, options, topo_arguments
 from polars_nccl._cli.options import Parser
 
 
@@ -26,7 +26,15 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for declare in (_summary, _ingest, _compact, _sql, _trace, topo_arguments.declare, _check):
+    for declare in (
+        _summary,
+        _ingest,
+        _compact,
+        _sql,
+        _trace,
+        topo_arguments.declare,
+        *fleet_arguments.COMMANDS,
+    ):
         declare(commands)
     if argv and argv[0] in commands.choices and argv[0] != "topo":
         # Only a parser without subcommands lets options stand between positional arguments.
@@ -139,21 +147,6 @@ def _trace(commands: options.Commands) -> None:
     stock.add_argument(
         "--output_dir", metavar="FOLDER", help="write npkit_event_trace.json there, in their format"
     )
-
-
-def _check(commands: options.Commands) -> None:
-    parser = options.command(
-        commands,
-        "check",
-        "say why each job hung, failed or ran slowly",
-        """
-        polars-nccl check job-1234/
-        polars-nccl check archive/ --where cluster=a --expect acceptance.toml
-        """,
-    )
-    options.add_sources(parser)
-    parser.add_argument("--expect", metavar="FILE", help="acceptance rules, in TOML")
-    options.add_format(parser)
 
 
 class _Version(argparse.Action):

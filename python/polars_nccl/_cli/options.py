@@ -59,7 +59,7 @@ def add_storage(parser: argparse._ActionsContainer) -> None:
     add_pairs(parser, "--storage-option", purpose)
 
 
-def add_grouping(parser: Parser) -> None:
+def add_grouping(parser: Parser, *, in_place: bool = True) -> None:
     parser.add_argument(
         "--by",
         action="extend",
@@ -67,7 +67,8 @@ def add_grouping(parser: Parser) -> None:
         metavar="COLUMN",
         help="also group by this label or column",
     )
-    parser.add_argument("--in-place", action="store_true", help="use the in-place measurements")
+    if in_place:
+        parser.add_argument("--in-place", action="store_true", help="use the in-place measurements")
 
 
 def add_format(parser: Parser) -> None:

@@ -1,7 +1,6 @@
 """`polars-nccl topo`"""
 
 import os
-import re
 import warnings
 from argparse import Namespace
 
@@ -12,6 +11,7 @@ from polars_nccl._cli.output import show
 from polars_nccl._cli.sources import open_tables
 from polars_nccl._text import printable
 from polars_nccl._topo import differences as compared
+from polars_nccl._topo import edits
 from polars_nccl._topo.topology import Topology
 from polars_nccl._topo.views import matrix, tree
 
@@ -74,34 +74,8 @@ def _diff_two(args: Namespace) -> None:
 def _edit(args: Namespace) -> None:
     topology = Topology.read(args.file)
     for edit, text in args.edits:
-        topology = _apply(topology, edit, text)
+        topology = edits.apply(topology, edit, text)
     if args.output is None:
         print(*map(printable, str(topology).splitlines()), sep="\n")
     else:
         topology.write(args.output)
-
-
-def _apply(topology: Topology, edit: str, text: str) -> Topology:
-    chosen, _, value = text.rpartition("=")
-    devices = (chosen or "GPU").split(",")
-    if edit == "keep-pairs":
-        return topology.keep_gpu_pairs(map(_pair, text.split(",")))
-    if edit == "disable-nvlink":
-        return topology.disable_nvlink(text.split(","))
-    if edit == "remove":
-        return topology.remove(text.split(","))
-    if edit == "pci-speed":
-        return topology.set_pci(devices, speed=value)
-    if not value.removeprefix("x").isdecimal():
-        raise ValueError(f"--{edit} expects a number, found {value!r}")
-    number = int(value.removeprefix("x"))
-    if edit == "pci-width":
-        return topology.set_pci(devices, width=number)
-    if len(_pair(devices[0])) == 2:
-        return topology.set_nvlink_count(number, pairs=map(_pair, devices))
-    return topology.set_nvlink_count(number, gpus=devices)
-
-
-def _pair(text: str) -> list[str]:
-    """`0-1`, or with a plus sign for names that hold a dash themselves."""
-    return text.split("-" if re.fullmatch(r"\d+-\d+", text) else "+")

@@ -1,6 +1,7 @@
 //! What NCCL, RCCL and their launchers log, which may lie among any other output.
 
 mod calls;
+pub(crate) mod commands;
 mod comms;
 mod graphs;
 mod inspector;

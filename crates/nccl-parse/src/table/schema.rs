@@ -407,6 +407,17 @@ tables! {
         transmitted: Int,
         done: Int,
     }
+
+    /// A row per command that a sweep ran.
+    Commands commands(CommandRow, CommandColumns) {
+        line: Int,
+        command: Texts,
+        environment: Texts,
+        exit_code: Int,
+        timed_out: Bool,
+        started_at: UtcTime,
+        duration_s: Float,
+    }
 }
 
 impl Table {

@@ -13,7 +13,7 @@ use lines::Line;
 use prefix::Stream;
 
 use crate::format::{Format, Output};
-use crate::logs::LogReader;
+use crate::logs::{LogReader, commands};
 use crate::perf::{Rest, TextReader};
 use crate::problem::Code;
 
@@ -49,6 +49,10 @@ fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
     let (mut tests, mut logs) = (TextReader::default(), LogReader::default());
     let mut splitter = lines::Splitter::default();
     let result = splitter.split(input, |line| {
+        if line.text.starts_with(commands::OPENING) {
+            commands::read(line.text, line.number, output);
+            return ControlFlow::Continue(());
+        }
         by_writer(line, |piece| match tests.read(piece, output) {
             Rest::Nothing => {}
             Rest::Record(record, host) => logs.read(record, host, piece, &tests, output),

@@ -1,0 +1,177 @@
+"""One HTML file with a source's findings and charts."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, cast
+
+import polars as pl
+
+from polars_nccl import _native
+from polars_nccl._check import check
+from polars_nccl._extras import need
+from polars_nccl._files import replacing
+from polars_nccl._hostlist import compress
+from polars_nccl._perf import perf_tables
+from polars_nccl._report import data, page
+from polars_nccl._storage import Location
+from polars_nccl._suspects import Survey, survey
+from polars_nccl._tables import ScanOptions, Source, Tables
+from polars_nccl._text import counted, listed
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def write_report(
+    source: Source,
+    path: Location,
+    *,
+    by: str | Sequence[str] | None = None,
+    expect: Location | None = None,
+    **options: Unpack[ScanOptions],
+) -> None:
+    """Writes the findings of `check` and `suspects`, and then charts, as HTML that works offline.
+
+    This needs `pip install 'polars-nccl[report]'`.
+
+    Parameters
+    ----------
+    source
+        Result files of any kinds, raw or archived.
+    path
+        The file to write.
+    by
+        Labels whose values get lines of their own, and are not compared in the search for
+        suspects. By default, the lines follow the labels that have a few values.
+    expect
+        A TOML file of acceptance rules, as for `check`.
+    **options
+        As for `scan`.
+
+    Examples
+    --------
+    >>> pn.write_report("examples/pairs", "report.html")
+    """
+    library = need("vl_convert", "report").javascript_bundle
+    version = need("altair", "report").SCHEMA_VERSION.rsplit(".", 1)[0]
+    tables = Tables.of(source, **options)
+    with replacing(path) as draft:
+        tables.hold(name for name in _native.table_names() if not name.startswith("npkit"))
+        found = survey(tables, by)
+        files = tables.read({"files": ["kind", "location"]})["files"].drop_nulls("kind").collect()
+        charts = list(_charts(tables, found, by))
+        parts = [
+            _overview(tables, files),
+            page.heading("Findings"),
+            *_suspects(found),
+            *_findings(check(cast("Source", tables), expect=expect)),
+            *_problems(tables),
+            *charts,
+        ]
+        name = posixpath.basename(
+            posixpath.commonpath(files["location"].str.strip_chars_start("/").to_list() or [""])
+        )
+        html = page.document(
+            f"NCCL report: {name}" if name else "NCCL report",
+            parts,
+            library(vl_version=version) if charts else "",
+        )
+        draft.write_text(html, encoding="utf-8")
+
+
+def _overview(tables: Tables, files: pl.DataFrame) -> str:
+    tests = perf_tables(tables, {"tests": None})["tests"].collect()
+    hosts = {host for own in tests["hosts"].drop_nulls().to_list() for host in own}
+    facts = [counted(files.height, "file")]
+    if tests.height:
+        unwell = tests.filter(pl.col("status") != "passed").height
+        facts.append(
+            f"{counted(tests.height, 'run')} of nccl-tests, of which {unwell:,} did not pass"
+        )
+    facts += [counted(len(hosts), "host")] * bool(hosts)
+    for column, prefix in [("gpu", ""), ("nccl_version", "version "), ("network", "network ")]:
+        if values := tests[column].drop_nulls().unique().sort().to_list():
+            facts.append(prefix + listed(values, 3))
+    return page.paragraph(" · ".join(facts))
+
+
+def _suspects(found: Survey) -> Iterator[str]:
+    table = found.table.sort(
+        pl.col("action") == "retest", pl.col("kind") == "link", maintain_order=True
+    )
+    if table.is_empty():
+        return
+    tests = table.select(data.test_title(*found.judged.keys.columns[:-3])).to_series()
+    rows = [
+        (row["action"], row["kind"], compress(row["hosts"]), test, row["evidence"])
+        for test, row in zip(tests, table.iter_rows(named=True), strict=True)
+    ]
+    yield page.table(["action", "suspect", "hosts", "test", "evidence"], rows)
+    verdicts = (f"{word}: {compress(own)}" for word, own in found.verdicts().items() if own)
+    yield page.paragraph(" · ".join(verdicts))
+
+
+def _findings(findings: pl.DataFrame) -> Iterator[str]:
+    rows = []
+    for row in findings.iter_rows(named=True):
+        rank = None if row["rank"] is None else f"rank {row['rank']}"
+        culprit = ", ".join(filter(None, [row["host"], rank])) or listed(row["candidates"] or ())
+        place = ":".join(str(row[key]) for key in ("file", "line") if row[key] is not None)
+        rows.append((row["severity"], row["code"], culprit, row["message"], place, row["advice"]))
+    columns = ["severity", "finding", "culprit or candidates", "what", "where", "next"]
+    yield page.table(columns, rows) if rows else page.paragraph("No job shows a fault.")
+
+
+def _problems(tables: Tables) -> Iterator[str]:
+    problems = tables.read({"problems": None})["problems"].collect()
+    if problems.height:
+        yield page.paragraph("What could not be read is missing from this report:")
+        columns = ["severity", "code", "file", "line", "message"]
+        yield page.table(columns, problems.select(columns).sort("severity", "file").rows())
+
+
+def _charts(tables: Tables, found: Survey, by: str | Sequence[str] | None) -> Iterator[str]:
+    from polars_nccl._report import drawing
+
+    curves = data.curves(tables, _telling_labels(tables) if by is None else by)
+    spread = "The median, in a band from the 5th to the 95th percentile."
+    sections: list[tuple[str, str, data.Plot, Callable[[data.Plot], drawing.Grid]]] = [
+        ("Bus bandwidth", spread, curves, lambda plot: drawing.curves(plot, "busbw")),
+        ("Time", spread, curves, lambda plot: drawing.curves(plot, "time")),
+        (
+            "Host pairs",
+            "At the largest sizes. Hosts are ordered by side, suspects last.",
+            data.pairs(found),
+            drawing.pairs,
+        ),
+        (
+            "Paths",
+            "As NCCL logged them. These are its estimates, not measurements.",
+            data.paths(tables),
+            drawing.paths,
+        ),
+        (
+            "NPKit events",
+            "A late rank has the shortest collectives.",
+            data.events(tables),
+            drawing.events,
+        ),
+    ]
+    for title, caption, plot, draw in sections:
+        if plot.rows.height:
+            yield page.heading(title) + page.paragraph(caption, *plot.notes)
+            yield page.chart(draw(plot).to_dict(validate=False))
+
+
+def _telling_labels(tables: Tables) -> list[str]:
+    """Pooling a few variants would hide their differences in the band."""
+    tests = perf_tables(tables, {})["tests"].collect()
+    chosen: list[str] = []
+    for label in tables.labels:
+        lines = tests.n_unique([*chosen, label])
+        more = lines > (tests.n_unique(chosen) if chosen else 1)
+        if more and lines <= data.MOST_SERIES and label not in ("replicate", "stage"):
+            chosen.append(label)
+    return chosen

@@ -1,0 +1,136 @@
+"""Altair charts of the rows that `data` prepares. Each is a grid of panels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from polars_nccl._extras import need
+from polars_nccl._report.data import Plot
+
+if TYPE_CHECKING:
+    import altair as alt
+else:
+    alt = need("altair", "report")
+
+Grid = alt.ConcatChart
+_PAGE_PIXELS = 1180
+_SIZE_LABEL = (
+    "datum.value / pow(1024, floor(log(datum.value) / log(1024) + 1e-9)) + ' ' + "
+    "['B', 'KiB', 'MiB', 'GiB', 'TiB'][floor(log(datum.value) / log(1024) + 1e-9)]"
+)
+_PATH_TYPES = ["LOC", "NVL", "XGMI", "NVB", "C2C", "PIX", "PXB", "P2C", "PXN", "PHB", "SYS", "NET"]
+
+
+def _grid(plot: Plot, draw: Callable[[pl.DataFrame, alt.Chart], Any], width: int) -> Grid:
+    if plot.rows.is_empty():
+        raise ValueError("the source has no data for this chart")
+    panels = []
+    for (title,), rows in plot.rows.group_by("panel", maintain_order=True):
+        # Inline values are free of Altair's limit of 5,000 rows.
+        base = alt.Chart({"values": rows.drop("panel").to_dicts()})
+        panels.append(draw(rows, base).properties(title=alt.Title(title, fontSize=12, limit=width)))
+    grid = alt.ConcatChart(concat=panels, columns=max(1, _PAGE_PIXELS // width))
+    grid.config = {"view": {"stroke": None}, "legend": {"orient": "top", "labelLimit": 300}}
+    return grid
+
+
+def curves(plot: Plot, measure: str) -> Grid:
+    is_time = measure == "time"
+    title = "time (µs)" if is_time else "bus bandwidth (GB/s)"
+    width = 580 if plot.rows["panel"].n_unique() < 3 else 390
+
+    def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
+        sizes = rows["size_bytes"].unique().sort()
+        axis = alt.Axis(
+            values=sizes.gather_every(len(sizes) // 6 + 1).to_list(), labelExpr=_SIZE_LABEL
+        )
+        several = plot.rows["series"].n_unique() > 1
+        base = base.encode(
+            x=alt.X("size_bytes:Q", title="size", axis=axis).scale(
+                type="log", nice=False, padding=8
+            ),
+            color=alt.Color(
+                "series:N", legend=alt.Legend(title=None, symbolOpacity=1) if several else None
+            ),
+        )
+        scale = alt.Scale(type="log" if is_time else "linear")
+        band = base.mark_area(opacity=0.2).encode(
+            y=alt.Y(f"{measure}_low:Q", title=title, scale=scale).axis(tickCount=5),
+            y2=f"{measure}_high:Q",
+        )
+        tips = [alt.Tooltip(f"{measure}:Q", title=title, format=".4~r"), "samples:Q"]
+        line = base.mark_line(point=alt.OverlayMarkDef(size=18)).encode(
+            y=f"{measure}:Q", tooltip=["series:N", "size:N", *tips]
+        )
+        return (band + line).properties(width=width - 80, height=width // 2 + 20)
+
+    return _grid(plot, draw, width)
+
+
+def pairs(plot: Plot) -> Grid:
+    count = 0 if plot.rows.is_empty() else int(plot.rows.select(pl.max("y")).item()) + 1
+    step = 14 if count < 30 else 12
+
+    def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
+        order = rows.sort("y")["row"].unique(maintain_order=True).to_list()
+        base = base.encode(
+            x=alt.X("column:N", title=None).scale(domain=order),
+            y=alt.Y("row:N", title=None).scale(domain=order),
+            tooltip=[
+                "row:N",
+                "column:N",
+                alt.Tooltip("busbw:Q", title="GB/s"),
+                "slow:Q",
+                "failed:Q",
+            ],
+        )
+        colour = alt.Color(
+            "speed:Q", title="bandwidth against the best mode; \N{MULTIPLICATION SIGN} failed"
+        )
+        colour = colour.scale(scheme="redyellowblue", domain=[0.5, 1], clamp=True)
+        cells = base.mark_rect().encode(color=colour.legend(format="%", titleLimit=400))
+        failed = base.transform_filter("datum.failed > 0").mark_text(
+            text="\N{MULTIPLICATION SIGN}", fontSize=step
+        )
+        return (cells + failed).properties(width=alt.Step(step), height=alt.Step(step))
+
+    return _grid(plot, draw, max(count * step + 120, 290))
+
+
+def paths(plot: Plot) -> Grid:
+    def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
+        base = base.encode(x=alt.X("target:N", title=None), y=alt.Y("source:N", title=None))
+        colour = alt.Color("path_type:N", title="path type; the numbers are GB/s", sort=_PATH_TYPES)
+        cells = base.mark_rect(stroke="white").encode(
+            color=colour.scale(scheme="set3").legend(titleLimit=400)
+        )
+        others = base.transform_filter("datum.source != datum.target")
+        numbers = others.mark_text(fontSize=11).encode(text="bandwidth_gbs:Q")
+        return (cells + numbers).properties(width=alt.Step(44), height=alt.Step(24))
+
+    widest = (
+        0
+        if plot.rows.is_empty()
+        else plot.rows.group_by("panel").agg(n=pl.n_unique("target"))["n"].sort()[-1]
+    )
+    return _grid(plot, draw, max(44 * widest + 120, 380))
+
+
+def events(plot: Plot) -> Grid:
+    def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
+        few = plot.rows["rank"].n_unique() <= 10
+        return (
+            base.mark_point(size=70)
+            .encode(
+                x=alt.X("time:Q", title="median duration (µs)").scale(type="log").axis(tickCount=6),
+                y=alt.Y("event:N", title=None, sort="-x").axis(labelLimit=320, grid=True),
+                color="rank:N" if few else "rank:Q",
+                tooltip=["event:N", "rank:N", "time:Q", "total_ms:Q", "samples:Q"],
+            )
+            .properties(width=700, height=22 * rows["event"].n_unique())
+        )
+
+    return _grid(plot, draw, _PAGE_PIXELS)

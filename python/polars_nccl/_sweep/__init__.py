@@ -1,0 +1,1 @@
+"""Experiments: a plan of launches, and running them."""

@@ -103,6 +103,11 @@ def test_a_failure_is_recorded_and_the_rest_still_runs(sweep, diary, tmp_path):
         True,
     )
     assert commands(tmp_path)["exit_code"].to_list() == [1, 0]
+    findings = pn.check(tmp_path / "runs")
+    assert (findings["code"].to_list(), findings["job"].n_unique()) == (
+        ["test_failed", "command_failed"],
+        1,
+    )
     assert (sweep(plan).status, len(diary())) == (1, 2)
     assert (sweep(plan, "--retry").status, len(diary())) == (1, 3)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ from polars_nccl._check.expectations import Expectation
 from polars_nccl._check.jobs import jobs_of
 from polars_nccl._check.machines import machines_of, unused_nics
 from polars_nccl._check.model import Finding, Job, Row, grouped
+from polars_nccl._hostlist import natural
 from polars_nccl._storage import Location
 from polars_nccl._tables import ScanOptions, Source, Tables
 
@@ -74,6 +74,10 @@ def check(
         for rows in job.rows.values()
         for row in rows
     }
+    of_file = {file_id: name for (file_id, _), name in names.items()}
+    for command in frames["commands"].collect().iter_rows(named=True):
+        job_name = of_file.get(command["file_id"], command["file"])
+        found += [(job_name, finding) for rule in rules.COMMANDS for finding in rule(command)]
     return _table(found + _unmet(expected, frames, names))
 
 
@@ -147,7 +151,5 @@ def _table(found: Sequence[tuple[str, Finding]]) -> pl.DataFrame:
         return _SEVERITIES.index(pair[1].severity)
 
     jobs = [sorted(own, key=gravity) for own in grouped(found, lambda pair: pair[0]).values()]
-    jobs.sort(
-        key=lambda own: (gravity(own[0]), re.sub(r"\d+", lambda n: n[0].zfill(20), own[0][0]))
-    )
+    jobs.sort(key=lambda own: (gravity(own[0]), natural(own[0][0])))
     return pl.DataFrame([_row(*pair) for own in jobs for pair in own], _SCHEMA)

@@ -20,7 +20,7 @@ COLUMNS: Mapping[str, Columns] = {
     "calls": [*_PLACE, "origin", "comm", "nranks", "op_count", *_SIGNATURE],
     "connections": [*_PLACE, "sender", "receiver", "network", "gdr"],
     **dict.fromkeys(["banners", "comms", "settings", "warnings", "proxy_dumps", "proxy_ops"]),
-    **dict.fromkeys(["paths", "graphs", "topologies", "topo_nodes", "topo_links"]),
+    **dict.fromkeys(["paths", "graphs", "topologies", "topo_nodes", "topo_links", "commands"]),
 }
 
 

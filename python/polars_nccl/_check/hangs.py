@@ -12,13 +12,12 @@ from polars_nccl._check.model import (
     Job,
     Row,
     grouped,
-    listed,
     minority,
     process_of,
     rank_of,
     who,
 )
-from polars_nccl._text import counted
+from polars_nccl._text import counted, listed
 
 # CUDA queues about a thousand launches, so no rank can enqueue much further ahead of another.
 _MOST_AHEAD = 4096

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeVar, cast
 
+from polars_nccl._text import listed
+
 Row = dict[str, Any]
 Severity = Literal["error", "warning", "info"]
 T = TypeVar("T")
@@ -147,12 +149,6 @@ def minority(rows: Sequence[Row], key: Callable[[Row], Hashable]) -> list[Row]:
     if len(counts) < 2:
         return []
     return [row for row in rows if counts[0][1] == counts[1][1] or key(row) != counts[0][0]]
-
-
-def listed(items: Iterable[object], most: int = 6) -> str:
-    texts = list(dict.fromkeys(map(str, items)))
-    more = f" and {len(texts) - most} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + more
 
 
 def who(rows: Iterable[Row], most: int = 6) -> str:

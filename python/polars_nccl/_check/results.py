@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from polars_nccl._check.model import Finding, Job, listed
-from polars_nccl._text import counted, size
+from polars_nccl._check.model import Finding, Job, Row
+from polars_nccl._sweep import outcome
+from polars_nccl._text import counted, listed, size
 
 
 def independent_copies(job: Job) -> Iterator[Finding]:
@@ -60,3 +61,14 @@ def test_incomplete(job: Job) -> Iterator[Finding]:
                 "Rerun with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,COLL to see where it stops.",
                 [{"host": host} for host in test["hosts"] or ()],
             )
+
+
+def command_failed(command: Row) -> Iterator[Finding]:
+    if fault := outcome(command):
+        yield Finding(
+            "command_failed",
+            "warning" if command.get("stage") == "save" else "error",
+            command,
+            f"{' '.join(command['command'][:1])} {fault}",
+            "Read the output above this line; `polars-nccl sweep --retry` runs it again.",
+        )

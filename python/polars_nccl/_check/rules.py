@@ -39,3 +39,4 @@ MACHINES = [
     machines.gpudirect_off,
     machines.machine_differs,
 ]
+COMMANDS = [results.command_failed]

@@ -10,12 +10,12 @@ from polars_nccl._check.model import (
     Row,
     grouped,
     is_leader,
-    listed,
     minor_version,
     minority,
     process_of,
     who,
 )
+from polars_nccl._text import listed
 
 _SPLIT_ADVICE = (
     "Check how the launcher or MPI_Comm_split numbers the processes: every rank needs the same id "

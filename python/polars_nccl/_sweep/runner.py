@@ -9,14 +9,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from polars_nccl._files import replacing
-from polars_nccl._sweep import process
+from polars_nccl._sweep import Record, outcome, process
 from polars_nccl._sweep.plan import Plan
 from polars_nccl._sweep.steps import Step, digest, environment, topology_file, topology_of
 
-Record = dict[str, Any]
 _MARK = "polars_nccl_sweep"
 _SECRET = re.compile("(?i)secret|token|passw|credential|(?<![a-z])key(?![a-z])")
 
@@ -30,14 +28,6 @@ def record_of(step: Step) -> Record | None:
     except (FileNotFoundError, IndexError, ValueError):
         return None
     return record if isinstance(record, dict) and _MARK in record else None
-
-
-def outcome(record: Record) -> str | None:
-    """What went wrong, if anything did."""
-    if record["timed_out"]:
-        return "timed out"
-    code = record["exit_code"]
-    return "could not be started" if code is None else f"exited with {code}" if code else None
 
 
 def require_runnable(plan: Plan, steps: Sequence[Step]) -> None:

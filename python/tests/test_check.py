@@ -383,3 +383,23 @@ def test_every_code_is_documented():
     page = (ROOT / "docs/check.md").read_text()
     assert len(codes) > 30
     assert [code for code in codes if f"`{code}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "severity"),
+    [
+        ("Error : no algorithm/protocol available for function AllReduce", "no_algorithm", "error"),
+        (
+            "Duplicate GPU detected : rank 0 and rank 1 both on CUDA device 60",
+            "duplicate_gpu",
+            "error",
+        ),
+        ("Cuda failure 'out of memory'", "device_error", "warning"),
+    ],
+)
+def test_fatal_warnings_stay_errors_after_an_orderly_exit(text, code, severity, tmp_path):
+    def log_of(rank):
+        ended = f"comm 0x10 rank {rank} nranks 4 cudaDev 0 busId 60 - Destroy COMPLETE"
+        return up(rank) + warn(rank, text) + info(rank, ended)
+
+    assert pn.check(job(tmp_path, log_of)).select("code", "severity").rows() == [(code, severity)]

@@ -18,6 +18,8 @@ class Known:
     pattern: str
     writer_is_at_fault: bool
     advice: str
+    is_fatal: bool = False
+    """NCCL always fails the call, even if the program then shuts down in good order."""
 
 
 CAUSES = [
@@ -32,6 +34,7 @@ CAUSES = [
         r"Duplicate GPU detected",
         True,
         "Give each rank its own GPU: set the device from the local rank.",
+        is_fatal=True,
     ),
     Known(
         "device_error",
@@ -44,6 +47,7 @@ CAUSES = [
         r"mismatch in (?:rank count|info from procs)|has already checked in",
         False,
         "The processes disagree on their ranks or number; check what the launcher gives each.",
+        is_fatal=True,
     ),
     Known(
         "versions_differ",
@@ -56,6 +60,7 @@ CAUSES = [
         r"no algorithm/protocol available",
         False,
         "Unset NCCL_ALGO and NCCL_PROTO, or choose ones that this hardware has.",
+        is_fatal=True,
     ),
     Known(
         "memory_registration",
@@ -127,7 +132,8 @@ def _findings(job: Job, kinds: list[Known]) -> Iterator[Finding]:
     for known in kinds:
         if rows := found.get(known):
             blamed = [job.process(row) for row in rows] if known.writer_is_at_fault else []
-            yield Finding(known.code, job.severity, rows[0], _quoted(rows), known.advice, blamed)
+            severity = "error" if known.is_fatal else job.severity
+            yield Finding(known.code, severity, rows[0], _quoted(rows), known.advice, blamed)
 
 
 def causes(job: Job) -> Iterator[Finding]:

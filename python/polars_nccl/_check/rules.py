@@ -1,6 +1,6 @@
 """Every rule. Their order is that of their findings within one severity: causes before effects."""
 
-from polars_nccl._check import hangs, known, machines, results, slowness, startup, waits
+from polars_nccl._check import hangs, known, machines, results, slowness, startup, waits, watchdog
 
 # The first error of these is the job's cause.
 CAUSES = [
@@ -21,7 +21,7 @@ SYMPTOMS = [
     known.network,
     hangs.rank_lost,
     waits.proxy_stall,
-    hangs.watchdog_timeout,
+    watchdog.watchdog_timeout,
     startup.init_incomplete,
     results.test_failed,
     known.effects,

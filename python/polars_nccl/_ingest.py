@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -87,6 +88,7 @@ def ingest(
     >>> report.added, report.skipped
     (6, 1)
     """
+    _require_utf8(local_path(archive))
     tables = Tables.of(source, **options)
     settings = SimpleNamespace(
         reparse=reparse,
@@ -106,6 +108,15 @@ def ingest(
     return IngestReport(
         added=done["added"], replaced=done["replaced"], skipped=done["skipped"], rows=done["rows"]
     )
+
+
+def _require_utf8(archive: str) -> None:
+    """The archive could be written, but Polars could not read it."""
+    path = archive if "://" in archive else os.path.realpath(archive)
+    try:
+        path.encode()
+    except UnicodeEncodeError:
+        raise ValueError(f"an archive's path must be UTF-8, unlike {os.fsencode(path)!r}") from None
 
 
 def compact(archive: Location, *, storage_options: StorageOptions | None = None) -> CompactReport:

@@ -7,6 +7,7 @@ from typing import cast
 
 import polars as pl
 
+from polars_nccl._cli import time_to_tidy
 from polars_nccl._cli.output import show
 from polars_nccl._cli.sources import open_tables
 from polars_nccl._extras import need
@@ -21,6 +22,7 @@ def run(args: Namespace) -> None:
             client = stack.enter_context(need("distributed", "dask").Client(args.dask))
             executor = client.get_executor()
         tables = cast("Source", open_tables(args))
-        report = asdict(ingest(tables, args.to, executor=executor, reparse=args.reparse))
+        with time_to_tidy():
+            report = asdict(ingest(tables, args.to, executor=executor, reparse=args.reparse))
     report["rows"] = sum(report["rows"].values())
     show(pl.DataFrame([report]), args.format)

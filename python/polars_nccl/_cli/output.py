@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import polars as pl
@@ -12,6 +12,10 @@ from polars_nccl._cli import progress
 from polars_nccl._text import UNSAFE, printable, size
 
 _CHUNK_ROWS = 100_000
+# A longer cell juts out, so that one huge line does not pad every other row to its length.
+_MOST_PADDING = 400
+# Spreadsheets take the full-width signs too.
+_FORMULA = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"
 
 
 def show(frame: pl.DataFrame, form: str) -> None:
@@ -19,15 +23,24 @@ def show(frame: pl.DataFrame, form: str) -> None:
     {"table": _table, "markdown": _markdown, "csv": _csv, "json": _json}[form](frame)
 
 
+def _chunks(frame: pl.DataFrame) -> Iterator[tuple[bool, pl.DataFrame]]:
+    """Pieces, and whether each is the first. As text, a whole frame may not fit in memory."""
+    for start in range(0, max(frame.height, 1), _CHUNK_ROWS):
+        yield start == 0, frame.slice(start, _CHUNK_ROWS)
+
+
 def _table(frame: pl.DataFrame) -> None:
-    columns = []
-    for column in frame:
-        cells = [printable(column.name), *_cells(column)]
-        width = max(map(len, cells))
-        pad = str.rjust if column.dtype.is_numeric() else str.ljust
-        columns.append([pad(cell, width) for cell in cells])
-    for row in zip(*columns, strict=True):
-        print("  ".join(row).rstrip())
+    widths = dict.fromkeys(frame.columns, 0)
+    for first, chunk in _chunks(frame):
+        columns = []
+        for column in chunk:
+            cells = [printable(column.name)] * first + _cells(column)
+            fitting = [length for length in map(len, cells) if length <= _MOST_PADDING]
+            width = widths[column.name] = max([widths[column.name], *fitting])
+            pad = str.rjust if column.dtype.is_numeric() else str.ljust
+            columns.append([pad(cell, width) for cell in cells])
+        for row in zip(*columns, strict=True):
+            print("  ".join(row).rstrip())
 
 
 def _markdown(frame: pl.DataFrame) -> None:
@@ -35,16 +48,13 @@ def _markdown(frame: pl.DataFrame) -> None:
         # An underscore inside a word starts no emphasis, and names are full of them.
         return re.sub(r"[\\`*\[\]<>|&~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", cell)
 
-    columns = [
-        [
-            text(printable(column.name)),
-            "---:" if column.dtype.is_numeric() else "---",
-            *map(text, _cells(column)),
-        ]
-        for column in frame
-    ]
-    for row in zip(*columns, strict=True):
-        print(f"| {' | '.join(row)} |")
+    def heading(column: pl.Series) -> list[str]:
+        return [text(printable(column.name)), "---:" if column.dtype.is_numeric() else "---"]
+
+    for first, chunk in _chunks(frame):
+        columns = [[*heading(column) * first, *map(text, _cells(column))] for column in chunk]
+        for row in zip(*columns, strict=True):
+            print(f"| {' | '.join(row)} |")
 
 
 def _cells(column: pl.Series) -> list[str]:
@@ -71,10 +81,9 @@ def _plain(value: object) -> str:
 
 def _csv(frame: pl.DataFrame) -> None:
     names = _inert(pl.Series(frame.columns, dtype=pl.String)).to_list()
-    for start in range(0, max(frame.height, 1), _CHUNK_ROWS):
-        chunk = frame.slice(start, _CHUNK_ROWS)
+    for first, chunk in _chunks(frame):
         chunk = pl.DataFrame([_flat(c).alias(name) for c, name in zip(chunk, names, strict=True)])
-        sys.stdout.write(chunk.write_csv(include_header=start == 0))
+        sys.stdout.write(chunk.write_csv(include_header=first))
 
 
 def _flat(column: pl.Series) -> pl.Series:
@@ -90,9 +99,13 @@ def _inert(texts: pl.Series) -> pl.Series:
     """Text that neither a terminal nor a spreadsheet will run."""
     if texts.str.contains(UNSAFE).any():
         texts = pl.Series([None if text is None else printable(text) for text in texts])
-    formula = texts.str.contains(r"^\s*[=+\-@]") & ~texts.str.contains(r"^[+-]?\d+(\.\d+)?$")
+    # Where the list separator is a semicolon, a spreadsheet starts a new cell there.
+    texts = texts.str.replace_all(f';("*{_FORMULA})', ";'$1")
+    formula = texts.str.contains(rf"^\s*{_FORMULA}") & ~texts.str.contains(r"^[+-]?\d+(\.\d+)?$")
     return pl.select(pl.when(formula).then("'" + texts).otherwise(texts)).to_series()
 
 
 def _json(frame: pl.DataFrame) -> None:
+    # Polars panics on writing bytes as JSON.
+    frame = frame.cast({pl.Binary: pl.String})
     print(re.sub(UNSAFE, lambda found: f"\\u{ord(found[0]):04x}", frame.write_json()))

@@ -18,8 +18,8 @@ def apply(topology: Topology, edit: str, text: str) -> Topology:
         return topology.remove(text.split(","))
     if edit == "pci-speed":
         return topology.set_pci(devices, speed=value)
-    if not value.removeprefix("x").isdecimal():
-        raise ValueError(f"--{edit} expects a number, found {value!r}")
+    if not re.fullmatch(r"x?\d{1,9}", value):
+        raise ValueError(f"--{edit} expects a number of lanes, found {value!r}")
     number = int(value.removeprefix("x"))
     if edit == "pci-width":
         return topology.set_pci(devices, width=number)

@@ -1,8 +1,10 @@
 """Finds the columns that users name in `by`, `baseline` and `--where`."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterable, Sequence
 
-import polars as pl
+from polars_nccl._lazy import pl
 
 
 def resolve(name: str, columns: Sequence[str]) -> str:

@@ -1,10 +1,11 @@
 """Tells the user, once for each scan, that something could not be read."""
 
+from __future__ import annotations
+
 import warnings
 
-import polars as pl
-
 from polars_nccl._errors import ProblemError, ProblemWarning, UnreadableFileWarning
+from polars_nccl._lazy import pl
 from polars_nccl._text import counted, printable
 
 _WHERE = 'see the "problems" table'

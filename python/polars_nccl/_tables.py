@@ -6,18 +6,17 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypedDict, cast
 
-import polars as pl
-from polars.io.plugins import register_io_source
-
 from polars_nccl import _native
-from polars_nccl._archived import Archived
 from polars_nccl._labels import matching
+from polars_nccl._lazy import pl
 from polars_nccl._problems import Reporter
 from polars_nccl._storage import Location, Storage, StorageOptions, local_path
 from polars_nccl._text import printable
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+    from polars_nccl._archived import Archived
 
 Source = Location | Iterable[Location]
 Watch = Callable[[int, int], None]
@@ -99,15 +98,18 @@ class Tables:
         header = None if npkit_events is None else local_path(npkit_events)
         self.storage = Storage(storage_options)
         options = _native.Options(patterns, pairs, header, self.storage.native)
-        several = isinstance(source, Iterable) and not isinstance(source, str | pl.DataFrame)
+        several = isinstance(source, Iterable) and not isinstance(source, str)
+        several = several and not hasattr(source, "schema")
         locations = cast("Iterable[Location]", source if several else [source])
         self.files = _native.Sources([local_path(location) for location in locations], options)
         self.reporter = Reporter(strict)
         self.watch: Watch = lambda done, total: None
-        self._archives = [
-            Archived(archive, options if patterns or tags else None, self.storage)
-            for archive in self.files.archives
-        ]
+        self._archives: list[Archived] = []
+        for archive in self.files.archives:
+            from polars_nccl import _archived
+
+            anew = options if patterns or tags else None
+            self._archives.append(_archived.Archived(archive, anew, self.storage))
         self._filter: pl.Expr | None = None
         self._held: dict[str, pl.LazyFrame] = {}
         self.chosen_labels: set[str] = set()
@@ -141,6 +143,8 @@ class Tables:
 
     def lazy(self, table: str) -> pl.LazyFrame:
         """A table that is parsed when it is collected."""
+        from polars.io.plugins import register_io_source
+
         schema = pl.DataFrame(_native.empty_table(table, self.files.labels)).schema
 
         def batches(
@@ -193,21 +197,34 @@ class Tables:
         else:
             yield from (frame.select(columns) for _, frame in self._parse({table: columns}, None))
 
+    def arrow(self, table: str, columns: Sequence[str]) -> Iterator[pl.DataFrame | _native.Batches]:
+        """Like `batches`, for Rust. Those of raw files do not pass through Polars."""
+        if self._archives or self._filter is not None:
+            frames = self.batches(table, columns)
+            return (frame.cast({pl.Categorical: pl.String}) for frame in frames)
+        return (batch for _, batch in self._parse_arrow({table: columns}, None))
+
     def _parse(
         self, tables: Mapping[str, Columns], limit: int | None
     ) -> Iterator[tuple[str, pl.DataFrame]]:
+        return ((table, pl.DataFrame(batch)) for table, batch in self._parse_arrow(tables, limit))
+
+    def _parse_arrow(
+        self, tables: Mapping[str, Columns], limit: int | None
+    ) -> Iterator[tuple[str, _native.Batches]]:
         report = self._reports(tables)
         batches = self.files.scan({**tables, "problems": None}, limit)
         problems = []
         try:
             while item := batches.next(self.watch):
-                table, frame = item[0], pl.DataFrame(item[1])
+                table, batch = item
                 if table == "problems" and report:
+                    frame = pl.DataFrame(batch)
                     problems.append(frame if self._filter is None else frame.filter(self._filter))
                     if self.reporter.strict:
                         self.reporter.report(problems.pop())
                 if table in tables:
-                    yield table, frame
+                    yield table, batch
         finally:
             if problems:
                 self.reporter.report(pl.concat(problems))

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io;
 
 /// A result with this crate's [`Error`].
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why the work could not be done. Each message is meant for the user as it stands.
 #[derive(Debug, thiserror::Error)]

@@ -8,7 +8,13 @@ use crate::format::Output;
 use crate::problem::Problems;
 
 /// About a batch of rows. A few such groups wait in memory at a time.
-const GROUP_BYTES: u64 = 1 << 20;
+pub(crate) const GROUP_BYTES: u64 = 1 << 20;
+
+/// How many threads can help. Outside a pool, rayon would start a global one, which a forked child
+/// could not use.
+pub(crate) fn width() -> usize {
+    rayon::current_thread_index().map_or(1, |_| rayon::current_num_threads())
+}
 
 /// Has the effect of calling `read` on each part in turn.
 pub(crate) fn in_order<P: Sync>(
@@ -27,8 +33,7 @@ pub(crate) fn in_order<P: Sync>(
     let groups: Vec<&[P]> = groups.collect();
     // A huge part's rows must leave as they are made, so it is read alone.
     let modest = |group: &[P]| bytes(&group[0]) <= 2 * GROUP_BYTES;
-    // Outside a pool, rayon would start a global one, which a forked child could not use.
-    let width = rayon::current_thread_index().map_or(1, |_| rayon::current_num_threads());
+    let width = width();
     for window in groups.chunk_by(|a, b| modest(a) && modest(b)).flat_map(|run| run.chunks(width)) {
         if output.sink.stopped() {
             return;

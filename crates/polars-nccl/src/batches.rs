@@ -28,8 +28,11 @@ impl Batches {
     }
 }
 
-/// The batches of a Polars frame.
+/// The batches of a Polars frame, or one of our own.
 pub(crate) fn import(frame: &Bound<PyAny>) -> PyResult<Vec<RecordBatch>> {
+    if let Ok(own) = frame.cast::<Batches>() {
+        return Ok(vec![own.get().0.clone()]);
+    }
     let capsule = frame.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
     let stream = capsule.pointer_checked(Some(CAPSULE))?.cast::<FFI_ArrowArrayStream>();
     // SAFETY: a capsule of this name holds a stream. `from_raw` takes it and leaves a released one.

@@ -30,7 +30,7 @@ mod _native {
     #[pymodule_export]
     use crate::topology::Topology;
     #[pymodule_export]
-    use crate::trace::TraceWriter;
+    use crate::trace::{TraceSurvey, TraceWriter};
 
     #[pymodule_export]
     #[allow(non_upper_case_globals)]

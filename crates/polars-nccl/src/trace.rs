@@ -1,5 +1,6 @@
 //! Writes frames of spans to a trace file.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -32,6 +33,34 @@ impl Write for Sink {
 }
 
 #[pyclass]
+#[derive(Default)]
+pub(crate) struct TraceSurvey(trace::Survey);
+
+#[pymethods]
+impl TraceSurvey {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn add(&mut self, py: Python, frame: Bound<PyAny>) -> PyResult<()> {
+        let batches = import(&frame)?;
+        py.detach(|| batches.iter().try_for_each(|batch| self.0.add(batch)))
+            .map_err(|error| PyValueError::new_err(error.to_string()))
+    }
+
+    #[getter]
+    fn ranks(&self) -> BTreeMap<(i64, i64), (String, Option<i64>)> {
+        self.0.ranks.clone()
+    }
+
+    #[getter]
+    fn events(&self) -> BTreeSet<String> {
+        self.0.events.clone()
+    }
+}
+
+#[pyclass]
 pub(crate) struct TraceWriter(Option<trace::TraceWriter<Sink>>);
 
 #[pymethods]
@@ -45,6 +74,7 @@ impl TraceWriter {
         processes: Vec<(i64, i64, i64, String, i64)>,
         origin_ns: i64,
         window: Option<(i64, i64)>,
+        events: Option<Vec<String>>,
     ) -> PyResult<Self> {
         let dialect = match dialect {
             "native" => Dialect::Native,
@@ -56,7 +86,7 @@ impl TraceWriter {
             ((file_id, rank), Process { pid, name, offset_ns })
         });
         let window = window.map(|(start, end)| start..=end);
-        let plan = Plan { dialect, processes: processes.collect(), origin_ns, window };
+        let plan = Plan { dialect, processes: processes.collect(), origin_ns, window, events };
         let file = File::create(path)?;
         let sink = if gzip {
             Sink::Gzip(Box::new(GzEncoder::new(file, Compression::new(2))))
@@ -72,11 +102,11 @@ impl TraceWriter {
         Ok(py.detach(|| batches.iter().try_for_each(|batch| writer.write(batch)))?)
     }
 
-    /// Returns how many spans were written.
-    fn finish(&mut self) -> PyResult<u64> {
-        let (mut sink, spans) = self.0.take().ok_or_else(finished)?.finish()?;
+    /// Returns how many spans were written, and how many had no duration.
+    fn finish(&mut self) -> PyResult<(u64, u64)> {
+        let (mut sink, counts) = self.0.take().ok_or_else(finished)?.finish()?;
         sink.flush()?;
-        Ok(spans)
+        Ok((counts.drawn, counts.timeless))
     }
 }
 

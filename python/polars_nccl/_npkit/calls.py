@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from polars_nccl._labels import result_names
+from polars_nccl._npkit.jobs import job_numbers
 from polars_nccl._tables import Tables
 
 # No rank can leave one of these before the last has entered it.
@@ -33,23 +34,8 @@ class Calls:
     """`job`, `call`, `file_id`, `rank`, `entry` and `exit`, of calls that all ranks made."""
 
 
-def with_jobs(ranks: pl.DataFrame) -> pl.DataFrame:
-    """The dumps below a folder are the hosts of one job, if no rank occurs twice among them."""
-    dumps = ranks.group_by("file", "file_id").agg("rank").sort("file", "file_id").rows()
-    below: dict[tuple[object, ...], list[int]] = {}
-    folders = {}
-    for file, file_id, own in dumps:
-        # The id sets apart dumps of one name, and ends every path in a place without repeats.
-        parts = (*file.split("/"), file_id)
-        folders[file_id] = [parts[:depth] for depth in range(len(parts) + 1)]
-        for folder in folders[file_id]:
-            below.setdefault(folder, []).extend(own)
-    whole = {folder for folder, held in below.items() if len(set(held)) == len(held)}
-    numbers: dict[tuple[object, ...], int] = {}
-    jobs = {
-        file_id: numbers.setdefault(next(f for f in above if f in whole), len(numbers))
-        for file_id, above in folders.items()
-    }
+def _with_jobs(ranks: pl.DataFrame) -> pl.DataFrame:
+    jobs = job_numbers(ranks.select("file", *RANK).rows())
     job = pl.col("file_id").replace_strict(jobs, default=None, return_dtype=pl.Int64)
     return ranks.with_columns(job.alias(" job")).sort(" job", "rank")
 
@@ -75,7 +61,7 @@ def read_calls(tables: Tables, results: Collection[str] = ()) -> Calls:
         )
         spans.append(batch.filter(usable).select("file_id", *_COLUMNS))
     labels = result_names(tables.labels, results)
-    jobs = with_jobs(pl.concat(ranks).unique(RANK).rename(labels))
+    jobs = _with_jobs(pl.concat(ranks).unique(RANK).rename(labels))
     numbered = (
         pl.concat(spans)
         .cast({"event": pl.String})

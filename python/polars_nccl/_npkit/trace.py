@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import warnings
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal
-
-import polars as pl
+from collections.abc import Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from polars_nccl import _native
 from polars_nccl._files import replacing
-from polars_nccl._npkit.calls import RANK, read_calls, with_jobs
-from polars_nccl._npkit.offsets import estimate
+from polars_nccl._npkit.jobs import job_numbers
 from polars_nccl._storage import Location
 from polars_nccl._tables import ScanOptions, Source, Tables
 from polars_nccl._text import counted
@@ -21,13 +19,16 @@ from polars_nccl._text import counted
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_TEXTS = ["side", "event", "clock"]
-_SMALL = ["rank", "buffer", "event_id"]
 _COLUMNS = [
-    *("file_id", *_TEXTS, *_SMALL, "seq", "start_ns", "unanchored_ns", "duration_ns"),
+    *("file_id", "side", "event", "clock", "rank", "buffer", "event_id", "seq"),
+    *("start_ns", "unanchored_ns", "duration_ns"),
     *("size_bytes", "rsvd", "entry_size_bytes", "entry_rsvd", "bandwidth_gbs", "damaged"),
 ]
 _NEVER = 2**63 - 1
+
+Rank = tuple[int, int]
+"""A `file_id` and a rank."""
+T = TypeVar("T", int, str)
 
 
 def write_trace(
@@ -72,34 +73,29 @@ def write_trace(
         raise ValueError(f"start ({start:g}) is after end ({end:g})")
     tables = Tables.of(source, **options)
     tables.require_dumps()
-    processes, present = _survey(tables)
-    processes = processes.with_columns(offset_ns=pl.lit(0, pl.Int64))
-    if apply_offsets:
-        processes = _with_offsets(processes.drop("offset_ns"), tables)
-    origin = processes.select((pl.col("first") - pl.col("offset_ns")).min()).item() or 0
-    if ranks is not None:
-        processes = processes.filter(pl.col("rank").is_in(_among("rank", ranks, processes["rank"])))
-    wanted = pl.lit(True)
+    survey = _native.TraceSurvey()
+    for batch in tables.arrow("npkit_spans", ["file", "file_id", "rank", "event", "start_ns"]):
+        survey.add(batch)
+    found = survey.ranks
+    offsets = _offsets(tables, found) if apply_offsets else dict.fromkeys(found, 0)
+    firsts = (first - offsets[key] for key, (_, first) in found.items() if first is not None)
+    present = {rank for _, rank in found}
+    shown = present if ranks is None else set(_among("rank", ranks, present))
+    processes = [
+        (*key, *title, offsets[key]) for key, title in _titles(found).items() if key[1] in shown
+    ]
+    names = None
     if events is not None:
-        names = [events] if isinstance(events, str) else events
-        names = [name.upper().removeprefix("NPKIT_EVENT_") for name in names]
-        names = [name.removesuffix("_ENTRY").removesuffix("_EXIT") for name in names]
-        wanted = pl.col("event").is_in(_among("event", names, present))
+        names = [name.upper() for name in ([events] if isinstance(events, str) else events)]
+        names = [re.sub("^NPKIT_EVENT_|_(ENTRY|EXIT)$", "", name) for name in names]
+        names = _among("event", names, survey.events)
     window = None if start is None and end is None else (_ns(start, -_NEVER), _ns(end, _NEVER))
-    rows = processes.select(*RANK, "pid", "name", "offset_ns").rows()
-    shown, timeless = processes["rank"].unique().implode(), 0
     with replacing(path) as draft:
-        gzip = os.fspath(path).endswith(".gz")
-        writer = _native.TraceWriter(draft, gzip, dialect, rows, origin, window)
-        for batch in tables.batches("npkit_spans", _COLUMNS):
-            plain = pl.col(_TEXTS).cast(pl.String), pl.col(_SMALL).cast(pl.Int64)
-            chosen = batch.filter(wanted).select(_COLUMNS)
-            writer.write(chosen.with_columns(plain))
-            if chosen["duration_ns"].has_nulls():
-                timeless += chosen.filter(
-                    pl.col("duration_ns").is_null(), pl.col("rank").is_in(shown)
-                ).height
-        written = writer.finish()
+        gzip, origin = os.fspath(path).endswith(".gz"), min(firsts, default=0)
+        writer = _native.TraceWriter(draft, gzip, dialect, processes, origin, window, names)
+        for batch in tables.arrow("npkit_spans", _COLUMNS):
+            writer.write(batch)
+        written, timeless = writer.finish()
     if timeless:
         message = (
             f'left out {counted(timeless, "span")} without a duration; see the "problems" table'
@@ -108,37 +104,34 @@ def write_trace(
     return written
 
 
-def _survey(tables: Tables) -> tuple[pl.DataFrame, pl.Series]:
-    """Each rank's place in the trace and its first time, and the events that occur."""
-    firsts, events = [], []
-    for batch in tables.batches("npkit_spans", ["file", *RANK, "event", "start_ns"]):
-        firsts.append(batch.group_by(RANK).agg(pl.col("file").first(), first=pl.min("start_ns")))
-        events.append(batch["event"].unique().cast(pl.String))
-    ranks = with_jobs(pl.concat(firsts).group_by(RANK).agg(pl.first("file"), pl.min("first")))
-    if ranks[" job"].n_unique() > 1:
-        pid, name = pl.int_range(pl.len()), pl.format("{}, rank {}", "file", "rank")
-    else:
-        pid, name = pl.col("rank"), pl.format("rank {}", "rank")
-    return ranks.with_columns(pid=pid, name=name), pl.concat(events)
+def _titles(found: Mapping[Rank, tuple[str, int | None]]) -> dict[Rank, tuple[int, str]]:
+    """Each rank's number and name in the trace."""
+    jobs = job_numbers((file, *key) for key, (file, _) in found.items())
+    if len(set(jobs.values())) == 1:
+        return {key: (key[1], f"rank {key[1]}") for key in found}
+    ordered = sorted(found, key=lambda key: (jobs[key[0]], key[1]))
+    return {key: (pid, f"{found[key][0]}, rank {key[1]}") for pid, key in enumerate(ordered)}
 
 
-def _with_offsets(processes: pl.DataFrame, tables: Tables) -> pl.DataFrame:
-    offsets = estimate(read_calls(tables)).select(*RANK, "offset_ns")
-    processes = processes.join(offsets, RANK, "left")
-    if unknown := processes["offset_ns"].null_count():
-        message = f"{unknown} of {processes.height} ranks keep their own clock; see clock_offsets"
+def _offsets(tables: Tables, ranks: Collection[Rank]) -> dict[Rank, int]:
+    # Loaded only now: nothing else here needs Polars.
+    from polars_nccl._npkit.calls import read_calls
+    from polars_nccl._npkit.offsets import estimate
+
+    rows = estimate(read_calls(tables)).select("file_id", "rank", "offset_ns").drop_nulls().rows()
+    known = {(file_id, rank): offset for file_id, rank, offset in rows}
+    if unknown := sum(rank not in known for rank in ranks):
+        message = f"{unknown} of {len(ranks)} ranks keep their own clock; see clock_offsets"
         warnings.warn(message, stacklevel=3)
-    return processes.with_columns(pl.col("offset_ns").fill_null(0))
+    return {rank: known.get(rank, 0) for rank in ranks}
 
 
-def _among(what: str, chosen: Iterable[object], present: pl.Series) -> list[object]:
-    known = present.drop_nulls().unique().sort().to_list()
+def _among(what: str, chosen: Iterable[T], present: Collection[T]) -> list[T]:
     chosen = list(chosen)
     for one in chosen:
-        if one not in known:
-            raise ValueError(
-                f"no span has the {what} {one}; there are {', '.join(map(str, known))}"
-            )
+        if one not in present:
+            known = ", ".join(map(str, sorted(present)))
+            raise ValueError(f"no span has the {what} {one}; there are {known}")
     return chosen
 
 

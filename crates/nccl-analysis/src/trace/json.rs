@@ -31,6 +31,9 @@ impl Json<'_> {
     }
 
     pub fn text(&mut self, text: &str) -> &mut Self {
+        if text.bytes().fold(true, |plain, b| plain & (b >= b' ') & (b != b'"') & (b != b'\\')) {
+            return self.raw("\"").raw(text).raw("\"");
+        }
         let _ = serde_json::to_writer(&mut *self.0, text);
         self
     }

@@ -4,6 +4,7 @@ mod columns;
 mod events;
 mod json;
 mod lanes;
+mod survey;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
@@ -14,6 +15,7 @@ use columns::Span;
 use events::Slot;
 use json::Json;
 use lanes::Lane;
+pub use survey::Survey;
 
 /// The names and keys that a trace uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +51,18 @@ pub struct Plan {
     pub origin_ns: i64,
     /// If given, only anchored spans that touch these nanoseconds after the origin are kept.
     pub window: Option<RangeInclusive<i64>>,
+    /// If given, only these events are kept.
+    pub events: Option<Vec<String>>,
+}
+
+/// How many of the chosen spans there were.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Those in the trace.
+    pub drawn: u64,
+    /// Those left out because they have no duration.
+    pub timeless: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,7 +83,7 @@ pub struct TraceWriter<W> {
     named: BTreeSet<i64>,
     /// Above every thread number that the stock dialects give out.
     spare_tid: i64,
-    spans: u64,
+    counts: Counts,
     started: bool,
 }
 
@@ -78,10 +92,19 @@ impl<W: Write> TraceWriter<W> {
     pub fn new(plan: Plan, sink: W) -> Self {
         let (tracks, named) = Default::default();
         let (pending, spare_tid) = (Vec::new(), 1_000_000);
-        Self { plan, sink, pending, tracks, named, spare_tid, spans: 0, started: false }
+        Self {
+            plan,
+            sink,
+            pending,
+            tracks,
+            named,
+            spare_tid,
+            counts: Counts::default(),
+            started: false,
+        }
     }
 
-    /// Adds spans. Integer columns must be Int64, and text columns string views.
+    /// Adds spans. Text columns may be string views in place of dictionaries.
     pub fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
         for span in columns::spans(batch).map_err(io::Error::other)? {
             self.draw(&span);
@@ -92,8 +115,8 @@ impl<W: Write> TraceWriter<W> {
         Ok(())
     }
 
-    /// Ends the trace, and returns the sink and how many spans were drawn.
-    pub fn finish(mut self) -> io::Result<(W, u64)> {
+    /// Ends the trace, and returns the sink and what it holds.
+    pub fn finish(mut self) -> io::Result<(W, Counts)> {
         for lane in self.tracks.values_mut().flatten() {
             lane.advance(i64::MAX, &mut self.pending);
         }
@@ -104,7 +127,7 @@ impl<W: Write> TraceWriter<W> {
             json.raw(",\"otherData\":{\"origin_unix_ns\":\"").int(self.plan.origin_ns).raw("\"}");
         }
         json.raw("}\n");
-        self.flush().map(|()| (self.sink, self.spans))
+        self.flush().map(|()| (self.sink, self.counts))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -120,8 +143,12 @@ impl<W: Write> TraceWriter<W> {
 
     /// `None` for a span that is left out.
     fn draw(&mut self, span: &Span) -> Option<()> {
-        let Plan { dialect, origin_ns, processes, window } = &self.plan;
+        let Plan { dialect, origin_ns, processes, window, events } = &self.plan;
         let process = processes.get(&(span.file_id, span.rank))?;
+        if events.as_ref().is_some_and(|names| !names.iter().any(|name| span.event == Some(name))) {
+            return None;
+        }
+        self.counts.timeless += u64::from(span.duration_ns.is_none());
         let since_origin = match span.start_ns {
             Some(ns) => ns.saturating_sub(process.offset_ns).saturating_sub(*origin_ns),
             None => span.unanchored_ns.filter(|_| window.is_none())?,
@@ -165,7 +192,7 @@ impl<W: Write> TraceWriter<W> {
             events::stock_begin(out, span, &slot, *dialect);
             lane.hold(end, events::stock_end(span, &slot));
         }
-        self.spans += 1;
+        self.counts.drawn += 1;
         Some(())
     }
 }

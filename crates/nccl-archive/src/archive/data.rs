@@ -7,10 +7,14 @@ use nccl_parse::arrow::array::RecordBatch;
 use nccl_parse::arrow::datatypes::{DataType, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::arrow_writer::{
+    ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
+};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+use rayon::prelude::*;
 
 use super::log::DataFile;
 use crate::storage::{Store, Upload};
@@ -19,8 +23,16 @@ use crate::{Error, Result};
 /// Bounds a writer's memory, and is the unit that a reader's filter can skip.
 const ROW_GROUP_ROWS: usize = 1 << 16;
 
+/// Smaller batches are not worth another thread's while.
+const SHARED_FROM_ROWS: usize = 1 << 12;
+
+/// Encodes its columns side by side, so that one huge file does not leave the other cores idle.
 pub(super) struct DataWriter {
-    writer: ArrowWriter<Box<dyn Upload>>,
+    file: SerializedFileWriter<Box<dyn Upload>>,
+    factory: ArrowRowGroupWriterFactory,
+    /// One for each column of the open row group. Lists hold no structs, so each has one leaf.
+    columns: Vec<ArrowColumnWriter>,
+    group_rows: usize,
     path: String,
     place: String,
     rows: u64,
@@ -32,7 +44,6 @@ impl DataWriter {
         let place = store.locate(&path);
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
-            .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_coerce_types(true);
         for field in schema.fields() {
@@ -48,14 +59,47 @@ impl DataWriter {
         let options = ArrowWriterOptions::new()
             .with_properties(properties.build())
             .with_skip_arrow_metadata(true);
-        let writer = ArrowWriter::try_new_with_options(store.upload(&path)?, schema, options)
-            .map_err(failed("write", &place))?;
-        Ok(Self { writer, path, place, rows: 0 })
+        let (file, factory) =
+            ArrowWriter::try_new_with_options(store.upload(&path)?, schema, options)
+                .and_then(ArrowWriter::into_serialized_writer)
+                .map_err(failed("write", &place))?;
+        Ok(Self { file, factory, columns: Vec::new(), group_rows: 0, path, place, rows: 0 })
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let mut done = 0;
+        while done < batch.num_rows() {
+            let more = (batch.num_rows() - done).min(ROW_GROUP_ROWS - self.group_rows);
+            self.encode(&batch.slice(done, more)).map_err(failed("write", &self.place))?;
+            self.end_group_over(ROW_GROUP_ROWS - 1)?;
+            done += more;
+        }
+        Ok(())
+    }
+
+    fn encode(&mut self, batch: &RecordBatch) -> Result<(), ParquetError> {
+        if self.group_rows == 0 {
+            self.columns =
+                self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+        }
+        self.group_rows += batch.num_rows();
         self.rows += batch.num_rows() as u64;
-        self.writer.write(batch).map_err(failed("write", &self.place))
+        let columns = self.columns.iter_mut().enumerate().collect();
+        let write = |(index, writer): (usize, &mut ArrowColumnWriter)| {
+            let leaves = compute_leaves(batch.schema_ref().field(index), batch.column(index))?;
+            leaves.iter().try_for_each(|leaf| writer.write(leaf))
+        };
+        each(columns, batch.num_rows(), write).map(drop)
+    }
+
+    fn end_group(&mut self) -> Result<(), ParquetError> {
+        let (columns, rows) =
+            (std::mem::take(&mut self.columns), std::mem::take(&mut self.group_rows));
+        let mut group = self.file.next_row_group()?;
+        for chunk in each(columns, rows, ArrowColumnWriter::close)? {
+            chunk.append_to_row_group(&mut group)?;
+        }
+        group.close().map(drop)
     }
 
     pub fn rows(&self) -> u64 {
@@ -64,14 +108,28 @@ impl DataWriter {
 
     /// Ends the row group if it has more than so many rows.
     pub fn end_group_over(&mut self, rows: usize) -> Result<()> {
-        let over = self.writer.in_progress_rows() > rows;
-        if over { self.writer.flush().map_err(failed("write", &self.place)) } else { Ok(()) }
+        let over = self.group_rows > rows;
+        if over { self.end_group().map_err(failed("write", &self.place)) } else { Ok(()) }
     }
 
-    pub fn finish(self) -> Result<DataFile> {
-        let upload = self.writer.into_inner().map_err(failed("write", &self.place))?;
+    pub fn finish(mut self) -> Result<DataFile> {
+        self.end_group_over(0)?;
+        let upload = self.file.into_inner().map_err(failed("write", &self.place))?;
         let bytes = upload.finish().map_err(Error::io("write", &self.place))?;
         Ok(DataFile { path: self.path, rows: self.rows, bytes })
+    }
+}
+
+fn each<C: Send, T: Send>(
+    columns: Vec<C>,
+    rows: usize,
+    work: impl Fn(C) -> Result<T, ParquetError> + Send + Sync,
+) -> Result<Vec<T>, ParquetError> {
+    // Outside a pool, rayon would start a global one, which a forked child could not use.
+    if rows >= SHARED_FROM_ROWS && rayon::current_thread_index().is_some() {
+        columns.into_par_iter().with_max_len(1).map(work).collect()
+    } else {
+        columns.into_iter().map(work).collect()
     }
 }
 

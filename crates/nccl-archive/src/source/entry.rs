@@ -63,7 +63,16 @@ impl Entry {
     /// The work of reading the file, in bytes. Opening one is worth thousands, and a request more.
     pub fn cost(&self) -> u64 {
         let opening = if self.bucket.is_some() { 1 << 16 } else { 1 << 12 };
-        self.size + opening * self.members.len().max(1) as u64
+        // Records give the most rows for their bytes, and compressed text has more than it shows.
+        let packed = self.reached.ends_with(".gz") || self.reached.ends_with(".zst");
+        let weight = if packed {
+            6
+        } else if self.is_dump() {
+            3
+        } else {
+            1
+        };
+        self.size.saturating_mul(weight) + opening * self.members.len().max(1) as u64
     }
 
     fn id_at(&self, size: u64, modified: Option<DateTime<Utc>>) -> i64 {

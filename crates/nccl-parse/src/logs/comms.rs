@@ -59,6 +59,8 @@ pub(super) struct Comms {
     numbered: i64,
     /// A pointer belongs to one process, which may use it again for a later communicator.
     by_pointer: BTreeMap<(usize, u64), usize>,
+    /// Each process's latest lookup in that map.
+    latest: Vec<Option<(u64, usize)>>,
     /// Each process's communicators, and the one that each of its threads last worked on.
     of_process: HashMap<usize, Vec<usize>>,
     of_thread: HashMap<(usize, Option<i64>), usize>,
@@ -80,7 +82,13 @@ impl std::ops::Index<usize> for Comms {
 
 impl Comms {
     /// The communicator at a pointer, which is made up if no line has announced it.
+    #[inline]
     pub fn at(&mut self, message: &Message, pointer: u64) -> (usize, &mut Comm) {
+        if let Some(&Some((latest, index))) = self.latest.get(message.process)
+            && latest == pointer
+        {
+            return (index, &mut self.all[index]);
+        }
         let index = *self.by_pointer.entry((message.process, pointer)).or_insert_with(|| {
             self.all.push(Comm {
                 process: message.process,
@@ -89,6 +97,8 @@ impl Comms {
             });
             self.all.len() - 1
         });
+        self.latest.resize(self.latest.len().max(message.process + 1), None);
+        self.latest[message.process] = Some((pointer, index));
         (index, &mut self.all[index])
     }
 
@@ -163,6 +173,7 @@ impl Comms {
             || (old.number.is_some() && !complete)
         {
             self.by_pointer.remove(&(message.process, pointer));
+            self.latest[message.process] = None;
         }
         let index = self.at(&message, pointer).0;
         if self.all[index].number.is_none() {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use chrono::DateTime;
 use serde::Deserialize;
 
-use super::calls::Operation;
+use super::operation::Operation;
 use super::{Source, row};
 use crate::format::{Kind, Output};
 use crate::problem::Code;

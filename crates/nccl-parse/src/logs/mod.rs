@@ -6,17 +6,20 @@ mod comms;
 mod graphs;
 mod inspector;
 mod notes;
+mod operation;
 mod paths;
 mod processes;
 mod proxy;
 mod warnings;
 
 use chrono::NaiveDateTime;
+pub(crate) use operation::Logged;
 use processes::Processes;
 
 use crate::format::{Kind, Output};
 use crate::perf::TextReader;
 use crate::text::debug::{self, Level, Record};
+use crate::text::plain::Plain;
 use crate::text::{Ending, Piece};
 
 /// NCCL cuts a record at 1,024 bytes, with its line end and terminator.
@@ -110,7 +113,12 @@ impl LogReader {
             let message = Message {
                 text,
                 cut: next.is_some() || piece.ending != Ending::Newline || full,
-                source: Source { test, line: piece.line, host: Some(host).filter(|host| !host.is_empty()), pid: record.pid },
+                source: Source {
+                    test,
+                    line: piece.line,
+                    host: Some(host).filter(|host| !host.is_empty()),
+                    pid: record.pid,
+                },
                 process,
                 host_run: self.processes[process].host_run,
                 tid: record.tid,
@@ -121,6 +129,38 @@ impl LogReader {
             let Some(next) = next else { return };
             (record, host) = next;
         }
+    }
+
+    /// A short cut through [`Self::read`], for a process that has just written. Says if it applied.
+    #[inline]
+    pub fn plain(
+        &mut self,
+        plain: &Plain,
+        text: &str,
+        line: i64,
+        tests: &TextReader,
+        output: &mut Output,
+    ) -> bool {
+        let (record, host) = plain.record(text);
+        let Some(process) = self.processes.find_recent(host, record.pid, plain.stream) else {
+            return false;
+        };
+        let test = self.processes.test(process, plain.stream, tests);
+        let message = Message {
+            text: record.message,
+            cut: host.len() + record.head.len() + record.message.len() >= CUT_AT_BYTES,
+            source: Source { test, line, host: Some(host), pid: record.pid },
+            process,
+            host_run: self.processes[process].host_run,
+            tid: record.tid,
+            record: &record,
+            before: &record.lead[..record.lead.len() - host.len()],
+        };
+        match plain.call {
+            Some(call) => self.calls.add(call, &message, &mut self.comms, &self.processes, output),
+            None => self.dispatch(message, output),
+        }
+        true
     }
 
     fn dispatch(&mut self, message: Message, output: &mut Output) {

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::ops::{Index, IndexMut};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::perf::TextReader;
 use crate::text::prefix::Stream;
 
 pub(super) struct Process {
-    pub host: Rc<str>,
+    pub host: Arc<str>,
     pub pid: Option<i64>,
     /// Shared by the processes that started together on its host.
     pub host_run: usize,
@@ -30,8 +30,8 @@ const RECENT: usize = 256;
 #[derive(Default)]
 pub(super) struct Processes {
     all: Vec<Process>,
-    hosts: HashMap<Rc<str>, Host>,
-    by_key: HashMap<(Rc<str>, Option<i64>), usize>,
+    hosts: HashMap<Arc<str>, Host>,
+    by_key: HashMap<(Arc<str>, Option<i64>), usize>,
     by_pid: HashMap<Option<i64>, usize>,
     recent: Vec<usize>,
     /// Who wrote the latest record, on which stream, and likewise for the other streams.
@@ -79,6 +79,16 @@ impl Processes {
 
     pub fn find(&mut self, host: &str, pid: Option<i64>, stream: Stream) -> usize {
         let index = self.recent(host, pid).unwrap_or_else(|| self.find_or_add(host, pid));
+        self.note_writer(index, stream)
+    }
+
+    #[inline]
+    pub fn find_recent(&mut self, host: &str, pid: Option<i64>, stream: Stream) -> Option<usize> {
+        Some(self.note_writer(self.recent(host, pid)?, stream))
+    }
+
+    #[inline]
+    fn note_writer(&mut self, index: usize, stream: Stream) -> usize {
         if let Some((other, writer)) = self.latest.replace((stream, index))
             && other != stream
         {
@@ -91,11 +101,11 @@ impl Processes {
         let host = self
             .hosts
             .get_key_value(host)
-            .map_or_else(|| host.into(), |(known, _)| Rc::clone(known));
-        let index = *self.by_key.entry((Rc::clone(&host), pid)).or_insert_with(|| {
+            .map_or_else(|| host.into(), |(known, _)| Arc::clone(known));
+        let index = *self.by_key.entry((Arc::clone(&host), pid)).or_insert_with(|| {
             let index = self.all.len();
             let state =
-                self.hosts.entry(Rc::clone(&host)).or_insert(Host { run: index, running: false });
+                self.hosts.entry(Arc::clone(&host)).or_insert(Host { run: index, running: false });
             if std::mem::take(&mut state.running) {
                 state.run = index;
             }

@@ -12,7 +12,8 @@ use crate::text::Piece;
 use crate::text::number::{local_time, unsigned};
 
 pub(super) fn nccl(message: Message, comms: &Comms, output: &mut Output) {
-    let place = message.record.head.split(' ').rfind(|word| word.contains(':') && word.contains('.'));
+    let place =
+        message.record.head.split(' ').rfind(|word| word.contains(':') && word.contains('.'));
     output.sink.push(row!(WarningRow from message.source;
         origin: Some("nccl"),
         rank: comms.rank_of(message.process, message.record.device()),
@@ -36,6 +37,7 @@ pub(super) fn launcher(piece: Piece, line: &str, source: Source, output: &mut Ou
         ))
     });
     static RANK: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\[ ]Rank ([0-9]+)\]"));
+    static GLOBAL: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[rank([0-9]+)\]:"));
     static GROUP: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[PG (?:ID )?([0-9]+)"));
     static HOST: LazyLock<Regex> =
         LazyLock::new(|| pattern(r" ON (\S+) CANCELLED|^srun: error: (\S+): "));
@@ -56,7 +58,7 @@ pub(super) fn launcher(piece: Piece, line: &str, source: Source, output: &mut Ou
         // `Rank R` counts within its process group, which is the world only for the first one.
         let own =
             first(&RANK, line).filter(|_| first(&GROUP, line).is_none_or(|group| group == "0"));
-        let rank = piece.stream.rank.filter(|_| piece.stream.is_global).or(own.and_then(unsigned));
+        let rank = first(&GLOBAL, line).or(own).and_then(unsigned);
         row!(WarningRow from source; origin: Some("torch"), rank, message: Some(piece.text))
     });
     true

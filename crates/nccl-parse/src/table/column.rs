@@ -12,6 +12,8 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use chrono::{DateTime, NaiveDateTime, Utc};
 
+use super::constant::shared;
+
 /// A column's type. Each row takes one slot; what does not fit in a slot goes into `self`.
 pub(crate) trait ColumnType: Default {
     type Value<'a>;
@@ -37,27 +39,27 @@ macro_rules! plain_type {
                 $convert(value)
             }
             fn array(self, slots: Vec<$slot>, nulls: Option<NullBuffer>) -> ArrayRef {
-                Arc::new($array(slots.into(), nulls))
+                Arc::new($array(slots, nulls))
             }
         }
     };
 }
 
-plain_type!(Int: i64 => i64, DataType::Int64, i64::from, Int64Array::new);
-plain_type!(Int32: i32 => i32, DataType::Int32, i32::from, Int32Array::new);
-plain_type!(Float: f64 => f64, DataType::Float64, f64::from, Float64Array::new);
-plain_type!(Bool: bool => bool, DataType::Boolean, bool::from, BooleanArray::new);
+plain_type!(Int: i64 => i64, DataType::Int64, i64::from, |slots, nulls| Int64Array::new(shared(slots), nulls));
+plain_type!(Int32: i32 => i32, DataType::Int32, i32::from, |slots, nulls| Int32Array::new(shared(slots), nulls));
+plain_type!(Float: f64 => f64, DataType::Float64, f64::from, |slots: Vec<_>, nulls| Float64Array::new(slots.into(), nulls));
+plain_type!(Bool: bool => bool, DataType::Boolean, bool::from, |slots: Vec<_>, nulls| BooleanArray::new(slots.into(), nulls));
 plain_type!(
     LocalTime: NaiveDateTime => i64,
     DataType::Timestamp(TimeUnit::Microsecond, None),
     |time: NaiveDateTime| time.and_utc().timestamp_micros(),
-    TimestampMicrosecondArray::new
+    |slots: Vec<_>, nulls| TimestampMicrosecondArray::new(slots.into(), nulls)
 );
 plain_type!(
     UtcTime: DateTime<Utc> => i64,
     DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
     |time: DateTime<Utc>| time.timestamp_micros(),
-    |slots, nulls| TimestampMicrosecondArray::new(slots, nulls).with_timezone("UTC")
+    |slots: Vec<_>, nulls| TimestampMicrosecondArray::new(slots.into(), nulls).with_timezone("UTC")
 );
 
 /// String views are Polars' own layout, so they cross to it without a copy.
@@ -106,7 +108,7 @@ impl ColumnType for Text {
         let blocks: Vec<Buffer> = self.blocks.into_iter().map(Buffer::from_vec).collect();
         // SAFETY: each view is zero, which is the empty text, or was made by `add` from a `str` and
         // its place in these blocks. `Column` gives as many null bits as views.
-        Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), blocks.into(), nulls) })
+        Arc::new(unsafe { StringViewArray::new_unchecked(shared(views), blocks.into(), nulls) })
     }
 }
 

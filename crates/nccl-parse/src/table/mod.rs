@@ -1,6 +1,7 @@
 //! Tables: their schemas, and the way from a parser's rows to Arrow batches.
 
 mod column;
+mod constant;
 mod declare;
 mod request;
 mod schema;

@@ -57,7 +57,7 @@ impl Request {
         self
     }
 
-    pub(super) fn rows_in_batch(&self, table: Table) -> usize {
+    pub(crate) fn rows_in_batch(&self, table: Table) -> usize {
         // Wide tables stay in the processor's cache; narrow ones spare calls into the consumer.
         let narrow = matches!(table, Table::NpkitEvents | Table::NpkitSpans);
         self.batch_rows.unwrap_or(if narrow { 1 << 16 } else { 1 << 14 })

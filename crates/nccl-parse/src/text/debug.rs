@@ -74,13 +74,22 @@ pub(crate) fn find_nameless(text: &str) -> Option<Record<'_>> {
     };
     // Prose may quote these words too, but not after a device's number or a source line's.
     let follows_number = head.trim_end_matches([' ', ']']).ends_with(|c: char| c.is_ascii_digit());
-    (head.is_empty() || follows_number && head.contains([':', ']']))
-        .then_some(Record { lead: "", pid: None, tid: None, head, level, message })
+    (head.is_empty() || follows_number && head.contains([':', ']'])).then_some(Record {
+        lead: "",
+        pid: None,
+        tid: None,
+        head,
+        level,
+        message,
+    })
 }
 
 /// The time in `[2025-10-16 10:30:08] `, which may have a fraction.
 #[inline]
 pub(crate) fn time_before(text: &str) -> Option<NaiveDateTime> {
+    if text.is_empty() {
+        return None;
+    }
     let inside = text.trim_end_matches([' ', '_']).strip_suffix(']')?.rsplit_once('[')?.1;
     let (date, time) = inside.split_once([' ', '_', 'T'])?;
     local_time(date, time)
@@ -109,7 +118,12 @@ fn process(text: &[u8]) -> Option<(u64, u64)> {
 
 /// The length of the longest tail of `text` that could be a host's name.
 pub(crate) fn host_length(text: &str) -> usize {
-    text.bytes().rev().take_while(|&b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_').count()
+    text.bytes().rev().take_while(|&byte| is_in_host(byte)).count()
+}
+
+#[inline]
+pub(super) fn is_in_host(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_'
 }
 
 /// The version in `NCCL version 2.18.3+cuda12.2` or `RCCL version : 2.26.6-HEAD:64f48b6`.

@@ -3,6 +3,7 @@
 pub(crate) mod debug;
 mod lines;
 pub(crate) mod number;
+pub(crate) mod plain;
 pub(crate) mod prefix;
 pub(crate) mod words;
 
@@ -40,9 +41,12 @@ pub(crate) const FORMAT: Format = Format { recognises: is_text, read };
 
 /// A crash can leave NUL bytes in a log, so only a start with other control codes means binary.
 fn is_text(head: &[u8]) -> bool {
-    let control = head.iter().filter(|&&b| matches!(b, 1..=6 | 14..=26)).count();
+    let control = head
+        .iter()
+        .map(|&b| u16::from((b.wrapping_sub(1) < 6) | (b.wrapping_sub(14) < 13)))
+        .sum::<u16>();
     // A tar file looks like text too, but reading it would count what was unpacked beside it twice.
-    control * 50 <= head.len() && head.get(257..262) != Some(b"ustar")
+    usize::from(control) * 50 <= head.len() && head.get(257..262) != Some(b"ustar")
 }
 
 fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
@@ -51,13 +55,16 @@ fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
     let result = splitter.split(input, |line| {
         if line.text.starts_with(commands::OPENING) {
             commands::read(line.text, line.number, output);
-            return ControlFlow::Continue(());
+        } else if !line
+            .plain
+            .is_some_and(|plain| logs.plain(plain, line.text, line.number, &tests, output))
+        {
+            by_writer(line, |piece| match tests.read(piece, output) {
+                Rest::Nothing => {}
+                Rest::Record(record, host) => logs.read(record, host, piece, &tests, output),
+                Rest::Text => logs.other(piece, line.text, &tests, output),
+            });
         }
-        by_writer(line, |piece| match tests.read(piece, output) {
-            Rest::Nothing => {}
-            Rest::Record(record, host) => logs.read(record, host, piece, &tests, output),
-            Rest::Text => logs.other(piece, line.text, &tests, output),
-        });
         if output.sink.stopped() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
     tests.finish(output);

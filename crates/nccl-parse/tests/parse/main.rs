@@ -1,5 +1,6 @@
 //! Tests through the public API: bytes in, rows out.
 
+mod large_logs;
 mod perf_corpus;
 mod perf_files;
 mod perf_inference;

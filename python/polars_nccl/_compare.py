@@ -23,6 +23,12 @@ _RESULTS = [
 # No label's name holds a blank, so the working columns cannot collide with one.
 _N1, _N2 = pl.col("launches_before"), pl.col("launches_after")
 _CHANGE, _ERROR, _DF = pl.col(" change"), pl.col(" error"), pl.col(" df")
+_REDUCES = pl.col("collective").is_in(["all_reduce", "reduce", "reduce_scatter"]).fill_null(True)
+# Versions of nccl-tests print the same test differently.
+SAME_SPELLING = {
+    "dtype": pl.col("dtype").cast(pl.String).replace({"char": "int8", "int": "int32"}),
+    "redop": pl.when(_REDUCES).then(pl.col("redop").cast(pl.String)).fill_null("none"),
+}
 
 
 def compare(
@@ -66,27 +72,50 @@ def compare(
     named = [by] if isinstance(by, str) else list(by or ())
     any_source = not all(isinstance(side, pl.DataFrame | pl.LazyFrame) for side in (before, after))
     sides = []
-    for side, name in [(before, "before"), (after, "after")]:
+    for side in (before, after):
         is_frame = isinstance(side, pl.DataFrame | pl.LazyFrame)
         perf = load(side, named) if is_frame and any_source else load(side, named, **options)
         renamed = result_names(perf.collect_schema().names(), _RESULTS)
         keys = list(dict.fromkeys([*resolve_all(named, list(renamed.values())), *KEYS]))
-        sides.append(_launches(perf.rename(renamed), keys, name, in_place))
-    both = sides[0].join(sides[1], keys, "full", nulls_equal=True, coalesce=True).collect()
+        sides.append(_levels(perf.rename(renamed), keys, in_place))
+    old = _launches(sides[0], sides[1], keys, "before")
+    new = _launches(sides[1], sides[0], keys, "after")
+    both = old.join(new, keys, "full", nulls_equal=True, coalesce=True).with_columns(
+        pl.coalesce(f" {key} after", f" {key} before").alias(key) for key in SAME_SPELLING
+    )
     tested = _tested(both.with_columns(_N1.fill_null(0), _N2.fill_null(0)))
     return _judged(tested, keys, math.log1p(margin)).sort(keys, nulls_last=True)
 
 
-def _launches(perf: pl.LazyFrame, keys: Sequence[str], side: str, in_place: bool) -> pl.LazyFrame:
-    """The count, mean and variance of the launches' median log-times."""
-    time = pl.col("in_place_time_us" if in_place else "time_us")
-    level = pl.col(" level")
+def _levels(perf: pl.LazyFrame, keys: Sequence[str], in_place: bool) -> pl.DataFrame:
+    """Each launch's median log-time."""
+    time = pl.col("in_place_time_us" if in_place else "time_us").cast(pl.Float64)
     return (
         perf.filter(time > 0, time.is_finite())
         .group_by(dict.fromkeys([*keys, *LAUNCH]).keys())
         .agg(time.log().median().alias(" level"))
+        .cast({"collective": pl.String, "nranks": pl.Int64, "nnodes": pl.Int64})
+        # Sums in a fixed order give the same last digit each time.
+        .sort(" level")
+        .collect()
+    )
+
+
+def _launches(
+    own: pl.DataFrame, other: pl.DataFrame, keys: Sequence[str], side: str
+) -> pl.DataFrame:
+    """The count, mean and variance of one side's levels."""
+    # Old programs may not show their collective, nor rccl-tests' JSON its hosts.
+    for key in ("collective", "nnodes"):
+        if own[key].is_null().all() and other[key].n_unique() == 1:
+            own = own.with_columns(other[key].new_from_index(0, own.height))
+    level = pl.col(" level")
+    return (
+        own.with_columns(pl.col(k).cast(pl.String).alias(f" {k} {side}") for k in SAME_SPELLING)
+        .with_columns(**SAME_SPELLING)
         .group_by(keys)
         .agg(
+            pl.max(*(f" {key} {side}" for key in SAME_SPELLING)),
             pl.len().cast(pl.Int64).alias(f"launches_{side}"),
             level.mean().exp().alias(f"{side}_us"),
             level.var().fill_null(0).alias(f" variance {side}"),

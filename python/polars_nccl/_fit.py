@@ -50,7 +50,7 @@ def fit(
     large = _SIZE.max() <= _SIZE * _END
     return (
         summary.rename(renamed)
-        .filter(_SIZE > 0, _TIME > 0)
+        .filter(_SIZE > 0, _TIME > 0, _TIME.is_finite())
         .with_columns(bus.alias(" bus"))
         .group_by(sweep, maintain_order=True)
         .agg(

@@ -162,3 +162,47 @@ def test_fit_withstands_a_slow_start_and_noise():
     fitted = pn.fit(perf(times, sizes), by="sweep").collect()
     assert fitted["latency_us"].to_list() == pytest.approx([20] * 50, rel=0.07)
     assert fitted["plateau_algbw_gbs"].to_list() == pytest.approx([100] * 50, rel=0.07)
+
+
+def test_fit_leaves_out_times_that_are_no_numbers():
+    sizes = 2 ** np.arange(3, 35)
+    times = np.append(20 + sizes[:-1] / 100e3, np.nan)
+    row = pn.fit(perf([[times]], sizes)).collect().row(0, named=True)
+    assert (row["sizes"], row["plateau_algbw_gbs"]) == (31, pytest.approx(100, rel=0.005))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "ratios"),
+    [
+        (
+            {"collective": "all_gather", "redop": None},
+            {"collective": "all_gather", "redop": "none"},
+            [2],
+        ),
+        ({"dtype": "char"}, {"dtype": "int8"}, [2]),
+        ({"collective": None, "nnodes": None}, {}, [2]),
+        ({"redop": "max"}, {}, [None, None]),
+        ({"nnodes": 2}, {}, [None, None]),
+    ],
+)
+def test_old_and_new_spellings_of_one_test_match(old, new, ratios):
+    before, after = (
+        launches(time).with_columns(**{key: pl.lit(value) for key, value in spelt.items()})
+        for time, spelt in [(100, old), (200, new)]
+    )
+    assert pn.compare(before, after)["ratio"].round(6).to_list() == ratios
+
+
+def test_sides_can_be_picked_by_version(upgrade, cli):
+    sides = "--before", "nccl_version=2.22.3", "--after", "nccl_version=2.28.9"
+    assert cli("compare", upgrade, *sides) == cli(
+        "compare", upgrade / "driver=old", upgrade / "driver=new"
+    )
+
+
+@pytest.mark.parametrize(("failures", "status"), [(2, 0), (8, 1)])
+def test_one_flaky_launch_does_not_excuse_many(failures, status, tmp_path, cli):
+    for side, count in [("old", 1), ("new", failures)]:
+        for run in range(10):
+            write(tmp_path / side / f"{run}.log", log(footer=run >= count))
+    assert cli("compare", tmp_path / "old", tmp_path / "new").status == status

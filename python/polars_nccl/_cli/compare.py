@@ -10,7 +10,7 @@ from polars_nccl._cli.output import show
 from polars_nccl._cli.sources import open_tables
 from polars_nccl._compare import compare
 from polars_nccl._labels import matching
-from polars_nccl._perf import perf_tables
+from polars_nccl._perf import LAUNCH, perf_tables
 from polars_nccl._text import counted, listed, size
 
 Side = dict[str, pl.LazyFrame]
@@ -28,9 +28,10 @@ def run(args: Namespace) -> bool:
             say(f"{counted(len(sizes), 'row')} only {side}, at {listed(map(size, sizes))}")
     if (result["ratio"].is_not_null() & result["low"].is_null()).any():
         say("where there are fewer than four launches in all, the margin alone decides")
-    broken = _broken(after) if not _broken(before) else 0
-    if broken:
-        say(f"regression: every launch passed before, and {broken} did not after")
+    old, new = _outcomes(before), _outcomes(after)
+    if broken := _fails_more(old, new):
+        failed = f"{new[0]} of {counted(sum(new), 'run')} did not pass"
+        say(f"regression: {failed}, against {old[0]} of {sum(old)} before")
     elif result["ratio"].is_null().all():
         raise ValueError("the sides share no collective, rank count, type and size")
     if slower := result.filter(verdict="slower").height:
@@ -46,8 +47,7 @@ def _sides(args: Namespace) -> list[Side]:
     sides = []
     for index, name in [(0, "before"), (-1, "after")]:
         pairs = getattr(args, name)
-        chosen = matching(pairs, [*opened[index].labels, "file"])
-        side = {t: f if chosen is None else f.filter(chosen) for t, f in read[index].items()}
+        side = _chosen(read[index], pairs)
         if side["tests"].head(1).collect().is_empty():
             wanted = " and ".join(f"{key}={value}" for key, value in pairs)
             raise ValueError(f"the side {name} has no launch" + (wanted and f" with {wanted}"))
@@ -55,8 +55,38 @@ def _sides(args: Namespace) -> list[Side]:
     return sides
 
 
-def _broken(side: Side) -> int:
-    return side["tests"].filter(pl.col("status") != "passed").select("test").collect().height
+def _chosen(tables: Side, pairs: list[tuple[str, str]]) -> Side:
+    """Labels pick rows of every table. A fact such as `nccl_version` picks launches."""
+    facts = [
+        name for name, dtype in tables["tests"].collect_schema().items() if not dtype.is_nested()
+    ]
+    chosen = matching(pairs, facts)
+    if chosen is None:
+        return tables
+    tests, needed = tables["tests"].filter(chosen), set(chosen.meta.root_names())
+    return {
+        name: frame.filter(chosen)
+        if needed <= set(frame.collect_schema())
+        else frame.join(tests, LAUNCH if name == "perf" else "file_id", "semi")
+        for name, frame in tables.items()
+    }
+
+
+def _outcomes(side: Side) -> tuple[int, int]:
+    """How many launches did not pass, and how many did."""
+    status = side["tests"].select("status").collect()["status"]
+    failed = int((status != "passed").sum())
+    return failed, len(status) - failed
+
+
+def _fails_more(before: tuple[int, int], after: tuple[int, int]) -> bool:
+    """One flaky launch before must not excuse any number after."""
+    if not before[0] or not after[0]:
+        return after[0] > 0
+    # Loaded only now, because it takes longer than Polars.
+    from scipy.stats import fisher_exact
+
+    return (before[1] > 0 == after[1]) or bool(fisher_exact([after, before], "greater")[1] < 0.05)
 
 
 def _show_differences(differences: pl.DataFrame, form: str) -> None:

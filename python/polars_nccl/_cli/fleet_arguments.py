@@ -35,7 +35,9 @@ def _compare(commands: options.Commands) -> None:
     parser.add_argument("first", metavar="BEFORE", help=options.SOURCE)
     parser.add_argument("second", metavar="AFTER", nargs="?", help="by default, the same source")
     for side in ("before", "after"):
-        options.add_pairs(parser, f"--{side}", f"the side {side} is the runs with this label")
+        options.add_pairs(
+            parser, f"--{side}", f"the side {side} is the runs with this label or nccl_version"
+        )
     options.add_reading(parser)
     options.add_grouping(parser)
     parser.add_argument(

@@ -403,3 +403,9 @@ def test_fatal_warnings_stay_errors_after_an_orderly_exit(text, code, severity, 
         return up(rank) + warn(rank, text) + info(rank, ended)
 
     assert pn.check(job(tmp_path, log_of)).select("code", "severity").rows() == [(code, severity)]
+
+
+def test_a_missed_bandwidth_names_the_launchs_hosts(tmp_path):
+    rules = write(tmp_path / "rules.toml", '[[expect]]\ntable = "perf"\nmin.busbw_gbs = 1000')
+    found = pn.check(write(tmp_path / "a.log", log(hosts=["n7", "n9"])), expect=rules)
+    assert found.select("code", "candidates").rows() == [("expectation_failed", ["n7", "n9"])]

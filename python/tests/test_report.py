@@ -140,3 +140,11 @@ def test_a_missing_extra_gives_its_command(monkeypatch, cli, tmp_path):
     monkeypatch.setitem(sys.modules, "vl_convert", None)
     outcome = cli("report", ROOT / "examples/runs", "-o", tmp_path / "r.html")
     assert (outcome.status, "pip install 'polars-nccl[report]'" in outcome.err) == (2, True)
+
+
+def test_findings_that_are_alike_are_one_row(tmp_path):
+    for a, b in combinations(range(6), 2):
+        write(tmp_path / f"runs/{a}_{b}.log", log(hosts=[f"n{a}", f"n{b}"], footer=4 not in (a, b)))
+    pn.write_report(tmp_path / "runs", tmp_path / "r.html")
+    html = (tmp_path / "r.html").read_text()
+    assert (html.count("test_incomplete"), "<td>n4 (5 times), n0" in html) == (1, True)

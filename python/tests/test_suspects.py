@@ -16,10 +16,10 @@ from tests.support import log, write
 pytestmark = pytest.mark.filterwarnings("ignore::polars_nccl.ProblemWarning")
 
 
-def runs(folder, groups, slow=lambda group: False, fails=lambda group: False):
+def runs(folder, groups, slow=lambda group: False, fails=lambda group: False, noise=0.02):
     rng = random.Random(1)
     for number, group in enumerate(groups):
-        time = 1e4 * rng.lognormvariate(0, 0.02) * (1.5 if slow(group) else 1)
+        time = 1e4 * rng.lognormvariate(0, noise) * (1 + slow(group) / 2)
         rows = [] if fails(group) else [(2**10, 20.0), (2**30, time)]
         write(folder / f"{number}.log", log(rows, [f"n{n}" for n in group], footer=bool(rows)))
     return folder
@@ -130,6 +130,62 @@ def test_other_gpus_and_labels_are_not_compared(tmp_path):
     for path in (tmp_path / "kind=b").iterdir():
         path.write_text(path.read_text().replace("Test GPU", "Older GPU"))
     assert found(tmp_path) == []
+
+
+def rounds(hosts, count):
+    rng = random.Random(4)
+    orders = [rng.sample(range(hosts), hosts) for _ in range(count)]
+    return [pair for order in orders for pair in zip(order[::2], order[1::2], strict=True)]
+
+
+def test_noise_is_no_fault(tmp_path):
+    assert found(runs(tmp_path, all_pairs(20), noise=0.08)) == []
+    assert found(runs(tmp_path, all_pairs(20), lambda g: 3 in g, noise=0.08)) == [
+        ("host", [3], "drain")
+    ]
+
+
+def test_a_split_that_is_slight_beside_the_noise(tmp_path):
+    runs(tmp_path, all_pairs(16), lambda g: sum(g) % 2 * 0.6, noise=0.08)
+    sides = [hosts for kind, hosts, _ in found(tmp_path) if kind == "partition"]
+    assert sides == [list(range(0, 16, 2)), list(range(1, 16, 2))]
+
+
+def test_a_split_too_thinly_tested_drains_nobody(tmp_path):
+    runs(tmp_path, rounds(64, 3), lambda g: sum(g) % 2)
+    assert "drain" not in {action for *_, action in found(tmp_path)}
+    runs(tmp_path, rounds(64, 3), lambda g: 9 in g)
+    assert found(tmp_path) == [("host", [9], "drain")]
+
+
+def test_a_split_with_few_fast_runs(tmp_path):
+    runs(tmp_path, all_pairs(24), lambda g: g[0] // 3 != g[1] // 3)
+    assert found(tmp_path) == [("partition", [n, n + 1, n + 2], "fabric") for n in range(0, 24, 3)]
+
+
+def test_a_few_faster_hosts_do_not_condemn_the_rest(tmp_path):
+    runs(tmp_path, all_pairs(12), lambda g: max(g) > 4)
+    assert {action for *_, action in found(tmp_path)} == {"retest"}
+
+
+def test_a_slower_cluster_is_one_row_and_is_judged_apart(tmp_path):
+    groups = [*all_pairs(6), *combinations(range(6, 12), 2)]
+    runs(tmp_path, groups, lambda g: (min(g) > 5) + 2 * (8 in g))
+    assert found(tmp_path) == [("host", list(range(6, 12)), "retest"), ("host", [8], "drain")]
+
+
+def test_a_slow_host_that_tested_its_own_rack(tmp_path):
+    groups = [(hub, hub + n) for hub in (0, 10, 20) for n in range(1, 8)]
+    assert found(runs(tmp_path, groups, lambda g: 10 in g)) == [("host", [10], "retest")]
+
+
+@pytest.mark.parametrize("top", [27, 34])
+def test_a_host_whose_runs_ended_at_another_size(top, tmp_path):
+    for a, b in all_pairs(6):
+        last, gbs = (top, 70) if 2 in (a, b) else (30, 100)
+        rows = [(2**n, 20 + 2**n / gbs / 1e3) for n in range(20, last + 1)]
+        write(tmp_path / f"{a}_{b}.log", log(rows, [f"n{a}", f"n{b}"]))
+    assert found(tmp_path) == [("host", [2], "drain")]
 
 
 def test_the_command_prints_host_lists(tmp_path, cli):

@@ -20,7 +20,7 @@ from polars_nccl._tables import ScanOptions, Source, Tables
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_SEVERITIES = ["error", "warning", "info"]
+SEVERITIES = ["error", "warning", "info"]
 _SCHEMA = pl.Schema(
     {
         **dict.fromkeys(["job", "severity", "code", "file"], pl.String()),
@@ -82,7 +82,8 @@ def check(
 
 
 def check_expectations(tables: Tables, expected: Sequence[Expectation]) -> pl.DataFrame:
-    return _table(_unmet(expected, tables.read({rule.table: None for rule in expected}), {}))
+    frames = tables.read(dict.fromkeys(["tests", *(rule.table for rule in expected)]))
+    return _table(_unmet(expected, frames, {}))
 
 
 def _examine(job: Job) -> list[Finding]:
@@ -119,7 +120,14 @@ def _unmet(
     def job(row: Row) -> str:
         return jobs.get((row.get("file_id"), row.get("test"))) or row.get("file") or "."
 
-    return [(job(miss.evidence), miss) for miss in missed]
+    tests = frames["tests"].select("file_id", "test", "hosts").collect().rows() if expected else []
+    hosts = {(file_id, test): own for file_id, test, own in tests}
+
+    def with_hosts(miss: Finding) -> Finding:
+        own = hosts.get((miss.evidence.get("file_id"), miss.evidence.get("test"))) or ()
+        return replace(miss, blamed=miss.blamed or [{"host": host} for host in own])
+
+    return [(job(miss.evidence), with_hosts(miss)) for miss in missed]
 
 
 def _culprits(finding: Finding) -> list[tuple[str | None, int | None]]:
@@ -148,7 +156,7 @@ def _table(found: Sequence[tuple[str, Finding]]) -> pl.DataFrame:
     """Jobs with errors come first, and within a job the rules keep their order."""
 
     def gravity(pair: tuple[str, Finding]) -> int:
-        return _SEVERITIES.index(pair[1].severity)
+        return SEVERITIES.index(pair[1].severity)
 
     jobs = [sorted(own, key=gravity) for own in grouped(found, lambda pair: pair[0]).values()]
     jobs.sort(key=lambda own: (gravity(own[0]), natural(own[0][0])))

@@ -29,7 +29,7 @@ def run(args: Namespace) -> None:
         _show_list(found.table, found.judged.keys.columns)
     else:
         show(found.table, args.format)
-    if all(len(groups) == 1 for groups in found.judged.strata):
+    if all(len(stratum.groups) == 1 for stratum in found.judged.strata):
         say("each test ran on one set of hosts, so only failures can show")
     for verdict, hosts in found.verdicts(expected).items():
         if hosts or verdict in ("good", "bad") or (expected and verdict == "untested"):

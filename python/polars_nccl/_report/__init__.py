@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import posixpath
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 from typing import TYPE_CHECKING, cast
 
 import polars as pl
 
 from polars_nccl import _native
-from polars_nccl._check import check
+from polars_nccl._check import SEVERITIES, check
+from polars_nccl._check.model import Row, grouped
 from polars_nccl._extras import need
 from polars_nccl._files import replacing
 from polars_nccl._hostlist import compress
@@ -68,7 +71,7 @@ def write_report(
             *_suspects(found),
             *_findings(check(cast("Source", tables), expect=expect)),
             *_problems(tables),
-            *charts,
+            page.gallery(charts),
         ]
         name = posixpath.basename(
             posixpath.commonpath(files["location"].str.strip_chars_start("/").to_list() or [""])
@@ -109,19 +112,29 @@ def _suspects(found: Survey) -> Iterator[str]:
         for test, row in zip(tests, table.iter_rows(named=True), strict=True)
     ]
     yield page.table(["action", "suspect", "hosts", "test", "evidence"], rows)
-    verdicts = (f"{word}: {compress(own)}" for word, own in found.verdicts().items() if own)
-    yield page.paragraph(" · ".join(verdicts))
+    yield from (page.named(word, compress(own)) for word, own in found.verdicts().items() if own)
 
 
 def _findings(findings: pl.DataFrame) -> Iterator[str]:
+    """Gravest first, and what many jobs say alike is one row."""
+    ordered = findings.sort(pl.col("severity").cast(pl.Enum(SEVERITIES)), maintain_order=True)
+    alike = grouped(ordered.to_dicts(), itemgetter("severity", "code", "message", "advice"))
     rows = []
-    for row in findings.iter_rows(named=True):
-        rank = None if row["rank"] is None else f"rank {row['rank']}"
-        culprit = ", ".join(filter(None, [row["host"], rank])) or listed(row["candidates"] or ())
-        place = ":".join(str(row[key]) for key in ("file", "line") if row[key] is not None)
-        rows.append((row["severity"], row["code"], culprit, row["message"], place, row["advice"]))
+    for (severity, code, message, advice), own in alike.items():
+        place = ":".join(str(own[0][key]) for key in ("file", "line") if own[0][key] is not None)
+        place += f" and {counted(len(own) - 1, 'other')}" * (len(own) > 1)
+        rows.append((severity, code, _culprits(own), message, place, advice))
     columns = ["severity", "finding", "culprit or candidates", "what", "where", "next"]
-    yield page.table(columns, rows) if rows else page.paragraph("No job shows a fault.")
+    yield page.table(columns, rows) if rows else page.paragraph("No single job shows a fault.")
+
+
+def _culprits(findings: Sequence[Row]) -> str:
+    """The commonest first."""
+    counts: Counter[str] = Counter()
+    for row in findings:
+        rank = None if row["rank"] is None else f"rank {row['rank']}"
+        counts.update(row["candidates"] or [", ".join(filter(None, [row["host"], rank]))])
+    return listed(name + f" ({n} times)" * (n > 1) for name, n in counts.most_common() if name)
 
 
 def _problems(tables: Tables) -> Iterator[str]:
@@ -161,8 +174,8 @@ def _charts(tables: Tables, found: Survey, by: str | Sequence[str] | None) -> It
     ]
     for title, caption, plot, draw in sections:
         if plot.rows.height:
-            yield page.heading(title) + page.paragraph(caption, *plot.notes)
-            yield page.chart(draw(plot).to_dict(validate=False))
+            spec = draw(plot).to_dict(validate=False)
+            yield page.chart(title, [caption, *plot.notes], spec)
 
 
 def _telling_labels(tables: Tables) -> list[str]:

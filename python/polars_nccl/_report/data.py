@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from polars_nccl._compare import SAME_SPELLING
 from polars_nccl._expressions import busbw
 from polars_nccl._hostlist import natural
 from polars_nccl._labels import resolve_all
 from polars_nccl._perf import KEYS, Perf, load
 from polars_nccl._suspects import Survey
 from polars_nccl._suspects.explain import Explanation
-from polars_nccl._suspects.runs import Group
+from polars_nccl._suspects.groups import Group
 from polars_nccl._tables import ScanOptions, Tables
 from polars_nccl._text import counted, listed, size
 
@@ -50,9 +51,8 @@ def _commonest(rows: pl.DataFrame, column: str, most: int, noun: str) -> Plot:
 
 def test_title(*labels: str) -> pl.Expr:
     hosts = pl.when(pl.col("nnodes") == 1).then(pl.lit(" host")).otherwise(pl.lit(" hosts"))
-    ranks = pl.concat_str(
-        pl.format("{} ranks", "nranks"), pl.format(" on {}{}", "nnodes", hosts), ignore_nulls=True
-    )
+    count = pl.format("{} ranks", "nranks").replace("1 ranks", "1 rank")
+    ranks = pl.concat_str(count, pl.format(" on {}{}", "nnodes", hosts), ignore_nulls=True)
     parts = [*labels, pl.col("collective").fill_null("unknown collective"), ranks.replace("", None)]
     return pl.concat_str(parts, separator=", ", ignore_nulls=True)
 
@@ -70,7 +70,7 @@ def curves(
     rows = (
         frame.filter(pl.col("size_bytes") > 0, time > 0, time.is_finite())
         .select(
-            *KEYS,
+            *(SAME_SPELLING.get(key, pl.col(key)).alias(key) for key in KEYS),
             placement=pl.when(pl.col("time_us").is_null()).then(pl.lit("in place")),
             series=pl.concat_str(values, separator=", ") if values else pl.lit("all runs"),
             time=time,
@@ -105,10 +105,10 @@ def pairs(found: Survey) -> Plot:
     titles = keys.select(test_title(*keys.columns[:-3])).to_series()
     panels = [
         (title, two, explanation)
-        for title, groups, explanation in zip(
+        for title, stratum, explanation in zip(
             titles, found.judged.strata, found.explanations, strict=True
         )
-        if len(two := [group for group in groups if len(group.hosts) == 2]) > 2
+        if len(two := [group for group in stratum.groups if len(group.hosts) == 2]) > 2
     ]
     notes = [f"Shown are {_MOST_PANELS} of {len(panels)} tests."] * (len(panels) > _MOST_PANELS)
     if len(panels) > _MOST_PANELS:
@@ -125,7 +125,8 @@ def pairs(found: Survey) -> Plot:
 
 
 def _blocks(hosts: set[str], explanation: Explanation) -> list[list[str]]:
-    suspected = [h for s in explanation.suspects if s.kind == "host" for h in s.hosts if h in hosts]
+    blamed = (s for s in explanation.suspects if s.kind == "host" and not s.is_island)
+    suspected = [host for suspect in blamed for host in suspect.hosts if host in hosts]
     step = math.ceil(len(hosts) / _MOST_BLOCKS)
     apart = suspected if step == 1 else suspected[:_MOST_NAMED]
     # Too many sides to draw still give the order, but no longer the blocks' ends.

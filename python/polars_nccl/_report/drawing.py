@@ -40,14 +40,14 @@ def _grid(plot: Plot, draw: Callable[[pl.DataFrame, alt.Chart], Any], width: int
 def curves(plot: Plot, measure: str) -> Grid:
     is_time = measure == "time"
     title = "time (µs)" if is_time else "bus bandwidth (GB/s)"
-    width = 580 if plot.rows["panel"].n_unique() < 3 else 390
+    panels, several = plot.rows["panel"].n_unique(), plot.rows["series"].n_unique() > 1
+    width = 580 if panels == 2 or (panels == 1 and several) else 390
 
     def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
         sizes = rows["size_bytes"].unique().sort()
         axis = alt.Axis(
             values=sizes.gather_every(len(sizes) // 6 + 1).to_list(), labelExpr=_SIZE_LABEL
         )
-        several = plot.rows["series"].n_unique() > 1
         base = base.encode(
             x=alt.X("size_bytes:Q", title="size", axis=axis).scale(
                 type="log", nice=False, padding=8

@@ -10,6 +10,7 @@ from polars_nccl._text import printable
 
 _MOST_ROWS = 200
 _OPEN_ROWS = 8
+_OPEN_LETTERS = 400
 
 
 def _text(value: object) -> str:
@@ -29,6 +30,18 @@ def paragraph(*sentences: str) -> str:
     return f"<p>{_text(' '.join(sentences))}</p>"
 
 
+def named(word: str, value: str) -> str:
+    return f'<div><span data-word="{_text(word)}">{_text(word)}:</span> {_folded(value)}</div>'
+
+
+def _folded(value: object) -> str:
+    """A thousand scattered hosts would fill the screen."""
+    if len(str(value)) <= _OPEN_LETTERS:
+        return _text(value)
+    start = _text(str(value)[: _OPEN_LETTERS // 3])
+    return f"<details><summary>{start}…</summary>{_text(value)}</details>"
+
+
 def table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """The first cell of each row is a keyword, which the style sheet may colour."""
 
@@ -36,7 +49,7 @@ def table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
         head = "".join(f"<th>{_text(name)}</th>" for name in columns)
         body = "".join(
             f'<tr><td data-word="{_text(word)}">{_text(word)}</td>'
-            + "".join(f"<td>{_text(cell)}</td>" for cell in cells)
+            + "".join(f"<td>{_folded(cell)}</td>" for cell in cells)
             + "</tr>"
             for word, *cells in own
         )
@@ -49,8 +62,14 @@ def table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     return f"{part(rows[:_OPEN_ROWS])}<details><summary>{title}</summary>{part(hidden)}</details>"
 
 
-def chart(spec: Mapping[str, object]) -> str:
-    return f'<div class="chart"></div><script type="application/json">{_json(spec)}</script>'
+def chart(title: str, caption: Sequence[str], spec: Mapping[str, object]) -> str:
+    data = f'<div class="chart"></div><script type="application/json">{_json(spec)}</script>'
+    return f"<section>{heading(title)}{paragraph(*caption)}{data}</section>"
+
+
+def gallery(charts: Iterable[str]) -> str:
+    """Narrow charts stand side by side."""
+    return f'<div class="gallery">{"".join(charts)}</div>'
 
 
 def document(title: str, parts: Iterable[str], library: str) -> str:

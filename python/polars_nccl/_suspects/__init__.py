@@ -61,10 +61,10 @@ class Survey:
         blamed = [s for own in self.explanations for s in own.suspects if s.kind == "host"]
         bad = {host for suspect in blamed if suspect.certain for host in suspect.hosts}
         # Where every run of a test failed, the test is likelier at fault than all its hosts.
-        doubtful = {h for s in blamed if s.chance is not None for h in s.hosts} - bad
+        doubtful = {h for s in blamed if s.chance is not None or s.is_island for h in s.hosts} - bad
         good = {host for own in self.explanations for host in own.good} - bad - doubtful
         doubtful |= {host for suspect in blamed for host in suspect.hosts} - bad - good
-        seen = {host for groups in self.judged.strata for group in groups for host in group.hosts}
+        seen = {h for own in self.judged.strata for group in own.groups for h in group.hosts}
         # nccl-tests cuts a name at its first dot.
         wanted = {host if host in seen else host.split(".")[0] for host in expected}
         untested = (seen | wanted) - good - bad - doubtful
@@ -110,12 +110,13 @@ def survey(tables: Tables, by: str | Sequence[str] | None, margin: float = MARGI
         raise ValueError(f"the margin is a fraction, such as 0.15 for 15%; found {margin}")
     named = [by] if isinstance(by, str) else list(by or ())
     judged = judge(tables, named, margin, _SCHEMA.names())
-    return Survey(judged, [explain(groups) for groups in judged.strata])
+    return Survey(judged, [explain(stratum) for stratum in judged.strata])
 
 
 def _partners(explanation: Explanation) -> list[str]:
-    """The good hosts, without those at a slow link if there are others."""
+    """The good hosts, without those at a slow link or on a slow island if there are others."""
     linked = {host for s in explanation.suspects if s.kind == "link" for host in s.hosts}
+    linked |= {host for s in explanation.suspects if s.is_island for host in s.hosts}
     return [host for host in explanation.good if host not in linked] or explanation.good
 
 
@@ -127,11 +128,15 @@ def _row(suspect: Suspect, partners: Iterator[str]) -> dict[str, object]:
     timed = [(g.busbw_gbs, g.speed) for g in groups if g.slow and g.speed and g.busbw_gbs]
     busbw = statistics.median(gbs for gbs, _ in timed) if timed else None
     reference = statistics.median(gbs / speed for gbs, speed in timed) if timed else None
-    outcome = [f"{slow} slow"] * bool(slow) + [f"{failed} failed"] * bool(failed)
+    outcome = [f"{slow:,} slow"] * bool(slow) + [f"{failed:,} failed"] * bool(failed)
     evidence = f"{' and '.join(outcome)} of {counted(runs, 'run')}"
     evidence += " across the split" * (suspect.kind == "partition")
     evidence += f", at {busbw:.3g} against {reference:.3g} GB/s" if timed else ""
-    if suspect.kind == "host" and suspect.chance is None:
+    if suspect.is_island:
+        evidence += "; these hosts never ran with the faster ones, and may be another cluster"
+    elif suspect.kind == "host" and suspect.chance is None and slow:
+        evidence += "; every set of hosts had bad runs, so keep nights or settings apart with --by"
+    elif suspect.kind == "host" and suspect.chance is None:
         evidence += "; no set of hosts did well, so the test itself may be at fault"
     elif suspect.kind == "host" and len(suspect.hosts) > 1:
         evidence += "; these hosts only ran together, so any of them may be at fault"
@@ -156,5 +161,6 @@ def _retests(suspect: Suspect, partners: Iterator[str]) -> list[str]:
     if suspect.kind == "link" or len(suspect.groups[0].hosts) == 1:
         return [compress(group.hosts) for group in suspect.groups]
     others = len(suspect.groups[0].hosts) - 1
-    hosts = suspect.hosts * (2 if len(suspect.hosts) == 1 else 1)
+    hosts = suspect.hosts[:2] if suspect.is_island else suspect.hosts
+    hosts = hosts * (2 if len(suspect.hosts) == 1 else 1)
     return list(dict.fromkeys(compress([h, *itertools.islice(partners, others)]) for h in hosts))

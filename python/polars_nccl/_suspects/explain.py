@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from statistics import NormalDist
 from typing import Literal
 
 from polars_nccl._hostlist import natural
-from polars_nccl._suspects.runs import Group
+from polars_nccl._suspects.groups import Group, Stratum
 from polars_nccl._suspects.sides import sides_of
 
 
@@ -21,6 +22,7 @@ class Suspect:
     chance: float | None = None
     """That some host's runs would be this bad by luck, given the rate among the others."""
     certain: bool = False
+    is_island: bool = False
 
 
 @dataclass
@@ -31,8 +33,18 @@ class Explanation:
     sides: list[list[str]] = field(default_factory=list)
 
 
-def explain(groups: Sequence[Group]) -> Explanation:
-    hosts = sorted({host for group in groups for host in group.hosts}, key=natural)
+def explain(stratum: Stratum) -> Explanation:
+    story = _simplest(stratum.groups)
+    story.suspects += [Suspect("host", _members(o), o, is_island=True) for o in stratum.islands]
+    return story
+
+
+def _members(groups: Sequence[Group]) -> list[str]:
+    return sorted({host for group in groups for host in group.hosts}, key=natural)
+
+
+def _simplest(groups: Sequence[Group]) -> Explanation:
+    hosts = _members(groups)
     if all(group.is_bad for group in groups):
         return Explanation([Suspect("host", hosts, list(groups))], [])
     if not any(group.is_bad for group in groups):
@@ -40,10 +52,10 @@ def explain(groups: Sequence[Group]) -> Explanation:
     stories = [_story(groups, hosts, [])]
     if sides := sides_of(groups):
         stories.append(_story(groups, hosts, sides))
-    return min(stories, key=lambda story: _bits(story, len(hosts), len(groups)))
+    return min(stories, key=lambda story: _bits(story, len(hosts), groups))
 
 
-def _bits(story: Explanation, hosts: int, groups: int) -> float:
+def _bits(story: Explanation, hosts: int, groups: Sequence[Group]) -> float:
     """How long the story is: it names its culprits, and lists the runs that contradict it."""
     bits = math.log2(hosts) * bool(story.sides)
     sided = sum(map(len, story.sides))
@@ -52,10 +64,12 @@ def _bits(story: Explanation, hosts: int, groups: int) -> float:
     for suspect in story.suspects:
         kinds[suspect.kind].append(suspect)
     crossing = list({group: None for side in kinds["partition"] for group in side.groups})
+    left = set(groups)
     for own in [crossing, *(host.groups for host in kinds["host"])]:
         bits += _exceptions(len(own), sum(not group.is_bad for group in own))
-        groups -= len(own)
-    return bits + len(kinds["host"]) * math.log2(hosts) + _exceptions(groups, len(kinds["link"]))
+        left.difference_update(own)
+    bits += _exceptions(len(left), sum(group.is_bad for group in left))
+    return bits + len(kinds["host"]) * math.log2(hosts)
 
 
 def _exceptions(count: int, chosen: int) -> float:
@@ -76,12 +90,19 @@ def _story(groups: Sequence[Group], hosts: list[str], sides: list[list[str]]) ->
         within += [group] * (len(touched) < 2)
     blamed = list(_hosts(within))
     explained = {group for suspect in blamed for group in suspect.groups}
-    left = [group for group in within if group not in explained]
-    passed = {host for group in groups if not group.is_bad for host in group.hosts}
+    left = [group for group in within if group not in explained and group.is_bad]
+    flukes = {group for group in left if _is_noise([group], len(groups))}
+    passed = {h for group in groups if not group.is_bad or group in flukes for h in group.hosts}
     passed -= {host for suspect in blamed for host in suspect.hosts}
-    for suspect in blamed:
-        suspect.certain = _is_certain(suspect, passed, side_of)
-    links = [Suspect("link", sorted(g.hosts, key=natural), [g]) for g in left if g.is_bad]
+    total, total_bad = len(within), sum(group.is_bad for group in within)
+    # Where most hosts would be bad, the few fast ones are likelier the odd ones.
+    for suspect in blamed if len(blamed) <= len(passed) else ():
+        runs, bad = len(suspect.groups), sum(group.is_bad for group in suspect.groups)
+        chance = _luck(bad, runs, total_bad, total) * len(hosts)
+        suspect.certain = _is_certain(suspect, passed, side_of, chance)
+        if suspect.certain:
+            total, total_bad = total - runs, total_bad - bad
+    links = [Suspect("link", _members([g]), [g]) for g in left if g not in flukes]
     for link in links:
         link.certain = len(link.hosts) == 2 and link.groups[0].slow + link.groups[0].failed > 1
     return Explanation([*suspects, *blamed, *links], [h for h in hosts if h in passed], sides)
@@ -104,17 +125,25 @@ def _hosts(groups: Sequence[Group]) -> Iterator[Suspect]:
                 luck = _luck(count, runs, total_bad, total)
                 if count == runs or luck * tested < 0.01 or (2 * count > runs and luck < 0.05):
                     ranked.append((luck, -count, host))
-        if not ranked:
+        for luck, _, worst in sorted(ranked):
+            if not _is_noise(own := list(of_host[worst]), tested):
+                chance = min(1, luck * tested)
+                break
+        else:
             return
-        luck, _, worst = min(ranked)
-        own = list(of_host[worst])
         twins = [host for host in own[0].hosts if of_host[host] == of_host[worst]]
-        yield Suspect("host", sorted(twins, key=natural), own, min(1, luck * tested))
+        yield Suspect("host", sorted(twins, key=natural), own, chance)
         for group in own:
             total, total_bad = total - 1, total_bad - group.is_bad
             for host in group.hosts:
                 del of_host[host][group]
                 bad[host] -= group.is_bad
+
+
+def _is_noise(groups: Sequence[Group], tries: float) -> bool:
+    """Whether the worst of so many tries would often miss the reference by as much."""
+    shortfall = sum(group.shortfall for group in groups) / math.sqrt(len(groups))
+    return NormalDist().cdf(-shortfall) * tries > 0.01
 
 
 @cache
@@ -127,7 +156,7 @@ def _luck(bad: int, runs: int, total_bad: int, total: int) -> float:
     return float(bdtrc(bad - 1, runs, (total_bad - bad + 0.5) / (total - runs + 1)))
 
 
-def _is_certain(suspect: Suspect, passed: set[str], side_of: dict[str, int]) -> bool:
+def _is_certain(suspect: Suspect, passed: set[str], side_of: dict[str, int], chance: float) -> bool:
     """Whether it was bad in most runs, and beside enough hosts that are fine elsewhere."""
     bad = [group for group in suspect.groups if group.is_bad]
     if len(suspect.hosts) > 1 or 2 * len(bad) <= len(suspect.groups):
@@ -138,4 +167,8 @@ def _is_certain(suspect: Suspect, passed: set[str], side_of: dict[str, int]) -> 
     sides = {side_of.get(host) for others in partners for host in others} - {None}
     # In a split fabric, a host that met only one side may just be on another.
     placed = not side_of or len(sides) > 1 or suspect.hosts[0] in side_of
-    return placed and sum(others <= passed for others in partners) >= 3
+    witnesses = [others for others in partners if others <= passed]
+    # Where many runs are bad, as across a split too thinly tested to be found, so are a few of any
+    # host's. Only one that was bad with most of the good hosts needs no allowance for that.
+    proven = chance < 0.1 or (len(bad) == len(suspect.groups) and 2 * len(witnesses) > len(passed))
+    return placed and proven and len(witnesses) >= 3

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from polars_nccl._hostlist import natural
-from polars_nccl._suspects.runs import Group
+from polars_nccl._suspects.groups import Group
 
 Weights = dict[str, dict[str, float]]
 # Moves end within a few rounds, since each raises a bounded sum. This only bounds the worst case.
@@ -40,7 +40,7 @@ def _weights(groups: Sequence[Group]) -> Weights:
     """A good run binds its hosts. A bad one parts them, the more weakly the more it has."""
     weights: Weights = defaultdict(lambda: defaultdict(float))
     for group in groups:
-        weight = -1 / max(len(group.hosts) - 1, 1) if group.is_bad else 1
+        weight = -1 / max(len(group.hosts) - 1, 1) ** 2 if group.is_bad else 1
         for one, other in zip(group.hosts, group.hosts[1:], strict=False):
             weights[one][other] += weight
             weights[other][one] += weight

@@ -187,3 +187,20 @@ def test_a_plans_own_topology_and_list_edits(sweep, tmp_path):
 def test_a_mistaken_plan_stops_before_any_launch(sweep, diary, plan, reason):
     outcome = sweep(plan)
     assert (outcome.status, reason in outcome.err, diary()) == (2, True, []), outcome.err
+
+
+def test_a_misspelt_expectation_stops_before_any_launch(sweep, diary):
+    outcome = sweep(COMMAND + '[[expect]]\ntable = "perf"\nmin = { busbw = 3 }')
+    assert (outcome.status, "no label or column 'busbw'" in outcome.err, diary()) == (2, True, [])
+
+
+def test_probes_do_not_fail_an_expected_bandwidth(sweep):
+    plan = (
+        COMMAND + 'replicates = 1\nprobe = true\n[[expect]]\ntable = "perf"\nmin.busbw_gbs = 10\n'
+    )
+    assert (sweep(plan).status, sweep(plan + 'where.stage = "probe"').status) == (0, 1)
+
+
+def test_a_setting_written_for_a_shell_is_pointed_out(sweep):
+    outcome = sweep(COMMAND + 'env.LD_LIBRARY_PATH = "/opt/nccl:$LD_LIBRARY_PATH"', "--dry-run")
+    assert "LD_LIBRARY_PATH is passed as it is written" in outcome.err

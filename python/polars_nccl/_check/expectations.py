@@ -117,6 +117,13 @@ def _worded(wanted: object) -> str:
     )
 
 
+def rehearse(rule: Expectation, labels: Sequence[str]) -> None:
+    """Raises what a misspelt column or a wrong value would raise later, on real rows."""
+    table = pl.DataFrame(_native.empty_table(rule.table, []))
+    unknown = {label: pl.lit(None, pl.String) for label in labels if label not in table}
+    list(misses(rule, table.with_columns(**unknown).lazy()))
+
+
 def misses(rule: Expectation, table: pl.LazyFrame) -> Iterator[Finding]:
     schema = table.collect_schema()
 
@@ -135,6 +142,9 @@ def misses(rule: Expectation, table: pl.LazyFrame) -> Iterator[Finding]:
             [evidence] * bool(evidence.get("host")),
         )
 
+    if rule.table == "perf" and "stage" in schema and "stage" not in rule.where:
+        # A sweep's probes run with logging on, which slows them.
+        table = table.filter(pl.col("stage").ne_missing("probe"))
     chosen = table.filter(pl.lit(True), *(holds(*item) for item in rule.where.items()))
     count = chosen.select(rows=pl.len().cast(pl.Int64))
     wanted = {"min": 1} if rule.rows is None else rule.rows

@@ -21,6 +21,8 @@ from polars_nccl._text import counted, printable
 def run(args: Namespace) -> bool:
     plan = plans.read(args.plan, args.output)
     steps = list(steps_of(plan))
+    for name in runner.unexpanded(steps):
+        say(f"warning: {name} is passed as it is written; no shell expands its $ or ~")
     if args.dry_run:
         _describe(plan, steps)
         return False

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from polars_nccl._check.expectations import rehearse
 from polars_nccl._files import replacing
 from polars_nccl._sweep import Record, outcome, process
 from polars_nccl._sweep.plan import Plan
@@ -32,6 +33,9 @@ def record_of(step: Step) -> Record | None:
 
 def require_runnable(plan: Plan, steps: Sequence[Step]) -> None:
     """A slip should show now, and not an hour into the allocation."""
+    labels = [part.partition("=")[0] for part in plan.output.parts if "=" in part]
+    for rule in plan.expected:
+        rehearse(rule, ["variant", "stage", "replicate", *labels])
     for variant in plan.variants:
         if variant.topology:
             topology_of(plan, variant)
@@ -40,7 +44,15 @@ def require_runnable(plan: Plan, steps: Sequence[Step]) -> None:
         program = str(plan.folder / program) if "/" in program else program
         # What is only saved for the record may be missing on some machines.
         if step.output is None and record_of(step) is None and not shutil.which(program, path=path):
-            raise FileNotFoundError(f"there is no program {program}")
+            hint = "; no shell reads the command" * bool(re.search(r"[ ~$]", step.command[0]))
+            raise FileNotFoundError(f"there is no program {program}{hint}")
+
+
+def unexpanded(steps: Sequence[Step]) -> list[str]:
+    """The settings that were written for a shell, such as `PATH=/opt/bin:$PATH`."""
+    settings = (item for step in steps for item in step.env.items())
+    shell = re.compile(r"\$\{?[A-Z_]{2}|(?:^|:)~/")
+    return list(dict.fromkeys(name for name, value in settings if shell.search(value)))
 
 
 def run(plan: Plan, steps: Sequence[Step], retry: bool, tell: Callable[[str], None]) -> int:

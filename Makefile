@@ -2,6 +2,7 @@
 
 PYTHON ?= python3
 RUNS ?= examples/runs
+SEEDS ?= examples
 OLDEST_POLARS := 1.44.2
 
 export VIRTUAL_ENV := $(CURDIR)/.venv
@@ -11,7 +12,7 @@ export RUNS
 BIN := .venv/bin
 RUST := Cargo.toml Cargo.lock $(shell find crates -type f)
 
-.PHONY: build demo test lint bench
+.PHONY: build demo test lint bench fuzz
 
 build: .venv/built
 
@@ -24,7 +25,7 @@ ifeq ($(RUNS),examples/runs)
 endif
 
 test: build build/polars-$(OLDEST_POLARS)
-	cargo test --locked --workspace --exclude polars-nccl
+	cargo test --locked --workspace --exclude polars-nccl --exclude nccl-fuzz
 	$(BIN)/pytest
 	PYTHONPATH="$(CURDIR)/build/polars-$(OLDEST_POLARS)" $(BIN)/pytest -m "not slow"
 
@@ -37,6 +38,14 @@ lint: .venv/synced
 
 bench: build
 	$(BIN)/python -m benches $(ONLY)
+
+# Needs cargo-fuzz, a nightly Rust and a C++ compiler. Real files in SEEDS make a good start.
+fuzz:
+	for target in $(or $(ONLY),$(basename $(notdir $(wildcard fuzz/src/bin/*.rs)))); do \
+	    mkdir -p fuzz/corpus/$$target && CARGO_PROFILE_RELEASE_STRIP=false \
+	    cargo +nightly fuzz run --features link --target-dir build/fuzz $$target \
+	        fuzz/corpus/$$target $(SEEDS) -- -max_total_time=300 -max_len=8192 -timeout=10 || exit; \
+	done
 
 .venv/synced: pyproject.toml uv.lock
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }

@@ -48,7 +48,7 @@ def _start(draft: Path, target: Path) -> None:
 
 def _removed_at_death(draft: Path) -> AbstractContextManager[object]:
     """Where Ctrl-C kills outright, as on the command line, only another process can clean up."""
-    if signal.getsignal(signal.SIGINT) != signal.SIG_DFL:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         return nullcontext()
     # The pipe closes however this process ends.
     script = 'read -r _; rm -f -- "$0" 2>/dev/null'

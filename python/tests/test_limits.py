@@ -1,6 +1,10 @@
 """Input far beyond real use is refused clearly, or costs no more than its size."""
 
 import gzip
+import os
+import resource
+import subprocess
+import sys
 
 import pytest
 
@@ -41,8 +45,9 @@ def test_deep_json_keeps_its_start(tmp_path):
         (expanding("<system>", b" ", 17, "</system>"), "too large"),
         ("<system><cpu>" + "<pci>" * 100_000, "more than 64 deep"),
         ("<system><cpu " + " ".join(f'a{n}="1"' for n in range(999)) + "/>", "256 attributes"),
+        ("<system><cpu>" + "<nic/>" * 70_000, "65536 elements"),
     ],
-    ids=["bytes", "depth", "attributes"],
+    ids=["bytes", "depth", "attributes", "elements"],
 )
 def test_xml_beyond_a_limit(tmp_path, content, reason):
     with pytest.raises(ValueError, match=reason):
@@ -97,3 +102,36 @@ def test_printing_in_pieces_changes_nothing(cli, monkeypatch, form):
     whole = cli(*args).out
     monkeypatch.setattr(output, "_CHUNK_ROWS", 7)
     assert cli(*args).out == whole
+
+
+@pytest.mark.parametrize(("filler", "mebibytes"), [(b" ", 100), (b'{"a":0},', 8)])
+def test_json_keeps_what_lies_within_its_limits(tmp_path, filler, mebibytes):
+    text = (RUNS / "flag_J_json.json").read_text().rstrip()[:-1] + ',"x":['
+    path = write(tmp_path / "a.gz", expanding(text, filler, mebibytes, "0]}"))
+    assert "unreadable_file" in codes(path)
+    with pytest.warns(pn.ProblemWarning, match="over 64 MiB"):
+        assert pn.scan(path).collect().height == pn.scan(RUNS / "flag_J_json.json").collect().height
+
+
+def test_a_file_that_expands_without_end_is_refused_within_bounded_memory(tmp_path):
+    path = write(tmp_path / "a.gz", expanding(log(), b"x", 20_000))
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (2**32, 2**32))
+        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+
+    command = [sys.executable, "-m", "polars_nccl", "summary", path]
+    env = os.environ | {"POLARS_MAX_THREADS": "2"}
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap, env=env)
+    assert (done.returncode, "1 MiB" in done.stdout) == (1, True)
+    assert "expands more than 500 times" in done.stderr
+
+
+def test_a_dump_file_that_expands_far_beyond_any_buffer(tmp_path):
+    dumps.dump(tmp_path, dumps.call(0, 1000))
+    write(tmp_path / "gpu_events_rank_0_buf_1.gz", gzip.compress(bytes(2**20)) * 160)
+    assert "unreadable_file" in codes(tmp_path)
+
+
+def test_deep_toml(cli, tmp_path):
+    assert cli("check", RUNS, "--expect", write(tmp_path / "a", "a=" + "[" * 5000)).status == 2

@@ -138,6 +138,15 @@ def test_warnings_of_nccl_torch_and_slurm(read):
     ]
 
 
+def test_a_global_rank_after_other_text(read):
+    line = "(worker pid=1) [rank25]:[E x.cpp:1] [Rank 1] Watchdog caught collective operation timeout\n"
+    assert read(line, "warnings", "rank") == [(25,)]
+
+
+def test_rccl_names_the_rank_of_each_call(read):
+    assert read(call(0).replace("\n", " task 0 globalrank 3\n"), "calls", "rank") == [(3,)]
+
+
 def test_a_launch_gets_its_version_network_and_settings(read):
     def launch(version, network):
         lines = (

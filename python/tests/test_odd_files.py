@@ -170,3 +170,14 @@ def test_csv_holds_no_formula(cli, text, cell):
 def test_bytes_print_as_json(cli):
     query = "SELECT CAST('a' AS BYTEA) AS b FROM tests LIMIT 1"
     assert cli("sql", query, RUNS, "--format", "json").out == '[{"b":"a"}]\n'
+
+
+def test_usage_errors_pass_on_no_control_codes(cli):
+    assert "\x1b" not in cli("compact", "a", "\x1b[2J").err
+
+
+def test_a_glob_follows_no_link_loop(tmp_path):
+    write(tmp_path / "sub/a.log", log())
+    for name in ("A", "up"):
+        (tmp_path / name).symlink_to(".")
+    assert pn.scan(f"{tmp_path}/**/*.log", "files").collect()["file"].to_list() == ["sub/a.log"]

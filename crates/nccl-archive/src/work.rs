@@ -109,6 +109,10 @@ impl Control {
         self.failure.lock().ok()?.take()
     }
 
+    pub fn unless_stopped(&self) -> std::io::Result<()> {
+        if self.is_stopped() { Err(std::io::Error::other("the work was stopped")) } else { Ok(()) }
+    }
+
     pub fn is_stopped(&self) -> bool {
         self.stopped.load(Relaxed)
     }

@@ -12,6 +12,7 @@ from importlib import import_module
 
 from polars_nccl._cli import progress
 from polars_nccl._errors import ArchiveError, ProblemError, UnreadableFileWarning
+from polars_nccl._lazy import pl
 from polars_nccl._text import printable
 
 FINE, FOUND_FAULT, COULD_NOT_RUN = 0, 1, 2
@@ -37,10 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     _prepare_streams()
     args = parse(argv)
-    # Loaded only now: help and usage errors do not wait for Polars.
-    from polars.exceptions import PolarsError
-
-    if owns_interrupts:
+    # A trace of raw dumps is done sooner than Polars loads, and returns to Python for each batch.
+    if owns_interrupts and args.command != "trace":
+        import_module("polars")
         # Python's handler would wait for Polars and Rust to return. A sweep has launches to end.
         action = signal.default_int_handler if args.command == "sweep" else signal.SIG_DFL
         signal.signal(signal.SIGINT, signal.SIG_IGN if ignored else action)
@@ -57,10 +57,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             progress.clear()
             return 128 + signal.SIGINT
-        except (ArchiveError, ImportError, OSError, PolarsError, ValueError) as error:
+        except (ArchiveError, ImportError, OSError, ValueError, pl.exceptions.PolarsError) as error:
             status = FOUND_FAULT if isinstance(error, ProblemError) else COULD_NOT_RUN
             # Polars appends its query plan after an empty line.
-            reason = str(error).split("\n\n")[0] if isinstance(error, PolarsError) else error
+            reason = (
+                str(error).split("\n\n")[0]
+                if isinstance(error, pl.exceptions.PolarsError)
+                else error
+            )
             say(f"error: {reason}")
     for message in dict.fromkeys(str(warning.message) for warning in heard):
         say(f"warning: {message}")

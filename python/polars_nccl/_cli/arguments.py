@@ -150,7 +150,7 @@ def _trace(commands: options.Commands) -> None:
 
 
 class _Version(argparse.Action):
-    def __call__(self, parser: Parser, *_: object, **__: object) -> None:
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from polars_nccl import __version__
 
         print(parser.prog, __version__)

@@ -4,9 +4,17 @@ from __future__ import annotations
 
 import argparse
 from textwrap import dedent, indent
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
-Parser = argparse.ArgumentParser
+from polars_nccl._text import printable
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # A shell's glob can supply any file's name as an argument.
+        super().error(printable(message))
+
+
 if TYPE_CHECKING:
     Commands = argparse._SubParsersAction[Parser]
 

@@ -6,11 +6,11 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::sync::{Arc, Mutex};
 
 use chrono::{DateTime, Utc};
-use flate2::bufread::MultiGzDecoder;
 use nccl_parse::{Dump, Origin, Outcome, Parser};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::compression::decompressed;
 use super::digest::{Digest, Digesting, Member};
 use crate::Error;
 use crate::storage::Bucket;
@@ -19,7 +19,7 @@ use crate::work::Control;
 /// Small enough to stay in the processor's cache between the read and the parse.
 const BUFFER_BYTES: usize = 1 << 18;
 /// A file of records is held whole. NPKit's largest has 32 MiB.
-const MOST_RECORD_BYTES: u64 = 1 << 29;
+const MOST_RECORD_BYTES: u64 = 1 << 27;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(crate) struct Entry {
@@ -108,7 +108,7 @@ impl Entry {
         if let Some(fault) = &self.fault {
             return Err(io::Error::other(fault.clone()));
         } else if let Some(bucket) = &self.bucket {
-            stored.unless_stopped()?;
+            control.unless_stopped()?;
             let download = bucket.download(&self.reached[bucket.url.len() + 1..]);
             stored.inner = Box::new(download.map_err(|error| stored.failed(error))?);
         } else {
@@ -119,27 +119,29 @@ impl Entry {
         Ok((self.origin(size, time), stored.take(size)))
     }
 
-    /// What the first `most` stored bytes hold.
+    /// What the file holds, decompressed.
     pub fn content<'a>(
         &'a self,
         control: &'a Control,
-        most: u64,
     ) -> io::Result<(Origin, Box<dyn BufRead + 'a>)> {
         let (origin, stored) = self.open(control)?;
         let capacity = stored.limit().clamp(1, BUFFER_BYTES as u64) as usize;
-        Ok((origin, decompressed(BufReader::with_capacity(capacity, stored.take(most)))?))
+        Ok((
+            origin,
+            decompressed(BufReader::with_capacity(capacity, stored), BUFFER_BYTES, control)?,
+        ))
     }
 
     /// The start of a dump's file. Records can look like any magic number, so here the name decides.
     fn records(&self, control: &Control, most: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(self.size.min(most).min(MOST_RECORD_BYTES) as usize);
         let content: Box<dyn Read> = match self.name().contains('.') {
-            true => self.content(control, u64::MAX)?.1,
+            true => self.content(control)?.1,
             false => Box::new(self.open(control)?.1),
         };
         content.take(most.min(MOST_RECORD_BYTES + 1)).read_to_end(&mut bytes)?;
         match bytes.len() as u64 > MOST_RECORD_BYTES {
-            true => Err(io::Error::other("it is far larger than any buffer of NPKit")),
+            true => Err(io::Error::other("it has over 128 MiB, far more than any buffer of NPKit")),
             false => Ok(bytes),
         }
     }
@@ -163,7 +165,7 @@ impl Entry {
             let outcome = parser.parse_dump(listed(), &Dump { files, read: &read });
             (keep(&listed()), outcome, members.into_inner().ok().map(Digest::of_dump))
         } else {
-            match self.content(control, u64::MAX) {
+            match self.content(control) {
                 Ok((origin, mut content)) if !digest => {
                     (None, parser.parse(origin, &mut content), None)
                 }
@@ -181,19 +183,6 @@ impl Entry {
     }
 }
 
-/// Compression is told by content, like formats: names lie.
-fn decompressed<'a>(mut stored: impl BufRead + 'a) -> io::Result<Box<dyn BufRead + 'a>> {
-    let inner: Box<dyn Read> = match stored.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(stored)),
-        // pzstd opens with a frame that is to be skipped.
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            Box::new(zstd::Decoder::with_buffer(stored)?)
-        }
-        _ => return Ok(Box::new(stored)),
-    };
-    Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, inner)))
-}
-
 /// A file's bytes as stored. It counts what is read, and gives up when the job is stopped.
 pub(crate) struct Stored<'a> {
     inner: Box<dyn Read>,
@@ -202,14 +191,6 @@ pub(crate) struct Stored<'a> {
 }
 
 impl Stored<'_> {
-    fn unless_stopped(&self) -> io::Result<()> {
-        if self.control.is_stopped() {
-            Err(io::Error::other("the work was stopped"))
-        } else {
-            Ok(())
-        }
-    }
-
     /// A server that stays away after all retries is no fault of this file, and ends the whole job.
     fn failed(&self, error: io::Error) -> io::Error {
         if self.entry.bucket.is_some() && error.kind() == io::ErrorKind::Other {
@@ -222,7 +203,7 @@ impl Stored<'_> {
 
 impl Read for Stored<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.unless_stopped()?;
+        self.control.unless_stopped()?;
         let count = self.inner.read(buffer).map_err(|error| self.failed(error))?;
         self.control.advance(count as u64);
         Ok(count)

@@ -9,6 +9,7 @@ use nccl_parse::Dump;
 use rayon::prelude::*;
 
 use super::entry::modified;
+use super::glob::{self, has_wildcard};
 use super::{Entry, Listing};
 use crate::archive::is_archive;
 use crate::{Archive, Error, Result};
@@ -143,10 +144,6 @@ fn hard_link(_: &Metadata) -> Option<(u64, u64)> {
     None
 }
 
-pub(super) fn has_wildcard(text: &str) -> bool {
-    text.contains(['*', '?', '['])
-}
-
 /// The places that a source names. A path that exists is never taken for a glob.
 fn expand(source: &Path) -> Result<Vec<Place>> {
     let name = source.display();
@@ -171,23 +168,9 @@ fn expand(source: &Path) -> Result<Vec<Place>> {
 }
 
 fn matches(pattern: &Path) -> Result<Vec<Place>> {
-    let (mut base, mut parts) = (PathBuf::new(), pattern.components().peekable());
-    while let Some(part) = parts.next_if(|part| {
-        !has_wildcard(&part.as_os_str().to_string_lossy()) || base.join(part).is_dir()
-    }) {
-        base.push(part);
-    }
-    let mut escaped = PathBuf::from(glob::Pattern::escape(&base.to_string_lossy()));
-    escaped.extend(parts);
-    if escaped.ends_with("**") {
-        escaped.push("*");
-    }
     let name = pattern.display();
-    let paths = glob::glob(&escaped.to_string_lossy())
+    let (base, mut paths) = glob::expand(pattern)
         .map_err(|error| Error::Invalid(format!("{name} is no file and no glob: {}", error.msg)))?;
-    // A folder that cannot be searched is listed, and so becomes a problem.
-    let paths = paths.map(|path| path.unwrap_or_else(|error| error.path().to_owned()));
-    let mut paths: Vec<PathBuf> = paths.collect();
     // As in a folder, an archive among result files is passed over, and so is all within it.
     let folders: HashSet<&Path> =
         paths.iter().flat_map(|path| path.ancestors().take_while(|above| *above != base)).collect();

@@ -1,8 +1,10 @@
 //! Sources: from the paths that a user gives to a labelled list of files.
 
+mod compression;
 mod digest;
 mod dump;
 mod entry;
+mod glob;
 mod local;
 mod remote;
 
@@ -195,30 +197,28 @@ pub fn read_text(source: impl AsRef<Path>, storage: &StorageOptions) -> Result<S
     let invalid = |why| Error::Invalid(format!("{} {why}", source.display()));
     let [entry] = &listing.entries[..] else { return Err(invalid("is not one file")) };
     let mut bytes = Vec::new();
-    let content =
-        entry.content(&control, u64::MAX).map(|(_, content)| DecodeReaderBytes::new(content));
+    let content = entry.content(&control).map(|(_, content)| DecodeReaderBytes::new(content));
     let read = content.and_then(|content| content.take(MOST_BYTES).read_to_end(&mut bytes));
     match read.map_err(Error::io("read", source.display()))? as u64 {
-        MOST_BYTES => Err(invalid("is too large")),
+        MOST_BYTES => Err(invalid("is too large: the limit is 16 MiB")),
         _ => Ok(String::from_utf8_lossy(&bytes).into_owned()),
     }
 }
 
 fn any_recognised(entries: &[Entry]) -> Result<bool> {
-    let request = Request::default();
-    let mut discard = |_, _| ControlFlow::Continue(());
-    let mut parser = Parser::new(&request, &mut discard);
-    let control = Control::default();
-    let mut recognised = |entry: &Entry, most| {
-        entry
-            .content(&control, most)
-            .is_ok_and(|(origin, mut content)| parser.parse(origin, &mut content).kind.is_some())
+    let (request, control) = (Request::everything().batch_rows(1), Control::default());
+    let recognised = |entry: &Entry, most| {
+        // The first row settles it.
+        let mut stop = |_, _| ControlFlow::Break(());
+        entry.content(&control).is_ok_and(|(origin, content)| {
+            Parser::new(&request, &mut stop).parse(origin, &mut content.take(most)).kind.is_some()
+        })
     };
     // Huge files are tried last, and first only by their start, which nearly always settles it.
     const START: u64 = 1 << 18;
     let found = entries.iter().any(Entry::is_dump)
         || entries.iter().any(|entry| recognised(entry, START))
-        || entries.iter().any(|entry| entry.size > START && recognised(entry, u64::MAX));
+        || entries.iter().any(|entry| recognised(entry, u64::MAX));
     control.take_failure().map_or(Ok(found), Err)
 }
 

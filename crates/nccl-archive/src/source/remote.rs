@@ -7,7 +7,7 @@ use std::sync::Arc;
 use glob::{MatchOptions, Pattern};
 use object_store::ObjectMeta;
 
-use super::local::has_wildcard;
+use super::glob::has_wildcard;
 use super::{Entry, Listing};
 use crate::archive::FIRST_COMMIT;
 use crate::storage::{Bucket, Remote, StorageOptions};

@@ -53,11 +53,13 @@ struct Perf<'a> {
     p2p_peer: Option<i64>,
 }
 
+/// Among records, a line that was cut before the name of their format counts too.
+pub(super) fn is_record(text: &str, output: &Output) -> bool {
+    text.starts_with('{')
+        && (text.contains("\"inspector_output") || output.kind == Some(Kind::NcclInspector))
+}
+
 pub(super) fn read(piece: Piece, output: &mut Output) {
-    // Other programs' JSON may have a header too.
-    if !piece.text.contains("inspector_output") && output.kind != Some(Kind::NcclInspector) {
-        return;
-    }
     output.kind.get_or_insert(Kind::NcclInspector);
     let Line { header, metadata, coll_perf: perf } = match serde_json::from_str(piece.text) {
         Ok(line) => line,

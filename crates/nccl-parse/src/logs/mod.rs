@@ -221,7 +221,7 @@ impl LogReader {
         if is_banner && piece.ending != Ending::Cut {
             let process = process.map(|index| &mut self.processes[index]);
             return notes::banner(piece.text, source, process, output);
-        } else if piece.text.starts_with("{\"header\"") {
+        } else if inspector::is_record(piece.text, output) {
             return inspector::read(piece, output);
         } else if warnings::launcher(piece, line, source, output) {
             return;

@@ -1,8 +1,9 @@
 //! What a dump's small text files say about each rank's clocks.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
+use std::io::{self, Read};
 
+use encoding_rs_io::DecodeReaderBytes;
 use nccl_analysis::clock::Sync;
 
 use super::EventFile;
@@ -55,11 +56,15 @@ impl Clocks {
     /// A file that cannot be read counts as missing.
     pub fn set(&mut self, rank: i32, what: usize, content: io::Result<Vec<u8>>) {
         let number = || -> Option<i64> {
-            let text = String::from_utf8(content.ok()?).ok()?;
+            let mut text = String::new();
+            DecodeReaderBytes::new(content.ok()?.as_slice()).read_to_string(&mut text).ok()?;
             let text = text.trim_start_matches('\u{feff}').trim();
             text.parse().ok().or_else(|| text.parse::<f64>().ok().map(|number| number as i64))
         };
-        self.0.entry(rank).or_default().0[what] = number().filter(|&number| number > 0);
+        // GPUs count at between 25 MHz and a few GHz, and the rate is in kHz.
+        let possible = if what == 0 { 10_000..10_000_000 } else { 1..i64::MAX };
+        self.0.entry(rank).or_default().0[what] =
+            number().filter(|number| possible.contains(number));
     }
 
     pub fn of(&self, rank: i32) -> RankClocks {
@@ -79,7 +84,7 @@ impl Clocks {
             if self.of(rank).0[what].is_none() {
                 problems.add(Code::NpkitMissingClock, None, || {
                     format!(
-                        "{}_rank_{rank} is missing or holds no number, so times rest on the syncs \
+                        "{}_rank_{rank} is missing or holds no possible number, so times rest on the syncs \
                          alone and are null without them; copy the dump's whole folder",
                         CLOCK_FILES[what]
                     )

@@ -1,5 +1,8 @@
 //! Reads the JSON that the test programs really write: with bare `inf` and `nan`, and cut short.
 
+use std::io::{self, BufRead, Read};
+use std::string::FromUtf8Error;
+
 use serde_json::Value;
 
 /// What could be read of a document.
@@ -87,13 +90,18 @@ pub(super) fn integer(value: &Value) -> Option<i64> {
         .or_else(|| number(value).filter(|n| n.fract() == 0.0 && n.abs() < 9e18).map(|n| n as i64))
 }
 
-/// The rest of a file as text.
-pub(super) fn read_text(input: &mut dyn std::io::BufRead) -> (String, std::io::Result<()>) {
+/// The rest of a file as text, as far as it is safe to hold as values.
+pub(super) fn read_text(input: &mut dyn BufRead) -> (String, io::Result<()>) {
+    const MOST_BYTES: usize = 1 << 26;
+    const MOST_OBJECTS: usize = 1 << 19;
     let mut bytes = Vec::new();
-    let result = input.read_to_end(&mut bytes).map(drop);
-    (
-        String::from_utf8(bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()),
-        result,
-    )
+    let mut result = input.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes).map(drop);
+    let end = memchr::memchr2_iter(b'{', b'[', &bytes).nth(MOST_OBJECTS).unwrap_or(MOST_BYTES);
+    if bytes.len() > end {
+        bytes.truncate(end);
+        let why = format!("it has over 64 MiB or {MOST_OBJECTS} objects, and the rest is left out");
+        result = Err(io::Error::other(why));
+    }
+    let lossy = |error: FromUtf8Error| String::from_utf8_lossy(error.as_bytes()).into_owned();
+    (String::from_utf8(bytes).unwrap_or_else(lossy), result)
 }

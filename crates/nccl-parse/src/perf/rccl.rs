@@ -23,7 +23,7 @@ fn is_json(head: &[u8]) -> bool {
 }
 
 fn is_csv(head: &[u8]) -> bool {
-    let first = head
+    let first = after_hint(head)
         .trim_ascii_start()
         .split(|&byte| byte == b'\n' || byte == b'\r')
         .next()
@@ -34,6 +34,11 @@ fn is_csv(head: &[u8]) -> bool {
             .iter()
             .all(|name| find(&first, name).is_some())
     }
+}
+
+/// Excel can be told the separator by a first line like `sep=;`.
+fn after_hint(text: &[u8]) -> &[u8] {
+    text.strip_prefix(b"sep=").and_then(|rest| rest.get(1..)).unwrap_or(text)
 }
 
 /// The first separator of the header. A spreadsheet may have saved the file with its own.
@@ -67,7 +72,10 @@ fn read_json(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
             });
         }
     } else {
-        for (text, line) in text.lines().zip(1..).filter(|(text, _)| !text.trim().is_empty()) {
+        let line_end = if text.contains('\n') { '\n' } else { '\r' };
+        for (text, line) in
+            text.split(line_end).zip(1..).filter(|(text, _)| !text.trim().is_empty())
+        {
             match json_repair::parse(text.trim_end().trim_end_matches(','), 0) {
                 Repaired { value, damage: None } => take(&value, Some(line), output),
                 _ => output.problems.add(Code::MalformedJson, Some(line), || {
@@ -83,8 +91,14 @@ fn read_json(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
 fn read_csv(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
     output.kind = Some(Kind::RcclTestsCsv);
     let (text, result) = json_repair::read_text(input);
+    let delimiter = delimiter(text.as_bytes()).unwrap_or(b',');
+    // Where semicolons separate, commas mark decimals.
+    let value = |name: &str, cell: &str| match (name, delimiter) {
+        ("time" | "algbw" | "busbw", b';') if !cell.contains('.') => cell.replace(',', "."),
+        _ => cell.to_owned(),
+    };
     let mut reader = csv::ReaderBuilder::new()
-        .delimiter(delimiter(text.as_bytes()).unwrap_or(b','))
+        .delimiter(delimiter)
         .has_headers(false)
         .flexible(true)
         .from_reader(text.as_bytes());
@@ -123,12 +137,12 @@ fn read_csv(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
                 &names
                     .iter()
                     .zip(&cells)
-                    .map(|(&name, &cell)| (name.to_owned(), cell.into()))
+                    .map(|(&name, &cell)| (name.to_owned(), value(name, cell).into()))
                     .collect(),
                 line,
                 output,
             );
-        } else if cells.iter().any(|cell| !cell.is_empty()) {
+        } else if cells.iter().any(|cell| !cell.is_empty() && *cell != "sep=") {
             output.problems.add(Code::UnreadableRow, line, || {
                 format!("expected {} whole cells, found {}", names.len(), quote(&cells.join(",")))
             });
@@ -157,7 +171,12 @@ impl Records {
             (measured(record, line), record.get("name").and_then(Value::as_str))
         else {
             return output.problems.add(Code::UnreadableRow, line, || {
-                "expected a record with a name, size, type, placement, time, both bandwidths and a check".to_owned()
+                let cells = ["size", "time", "algbw", "busbw"]
+                    .map(|key| record.get(key).map(|cell| format!("{key}={cell}")));
+                format!(
+                    "expected a name, type, placement, check and plain numbers, found {}",
+                    quote(&cells.into_iter().flatten().collect::<Vec<_>>().join(" "))
+                )
             });
         };
         let named = Collective::from_name(name)

@@ -11,6 +11,8 @@ use quick_xml::events::{BytesStart, Event};
 
 /// Real files are under ten deep. This bounds every walk's recursion.
 const MOST_DEPTH: usize = 64;
+/// NCCL's largest systems have some thousands.
+const MOST_ELEMENTS: usize = 1 << 16;
 /// NCCL allows 16.
 const MOST_ATTRIBUTES: usize = 256;
 
@@ -26,7 +28,7 @@ pub(super) fn parse(text: &str) -> Tree<'_> {
     reader.config_mut().allow_dangling_amp = true;
     // The document, and each open element.
     let mut open = vec![Element::default()];
-    let (mut line, mut counted) = (1, 0);
+    let (mut line, mut counted, mut elements) = (1, 0, 0);
     let fault = loop {
         let at = (reader.buffer_position() as usize).clamp(counted, text.len());
         line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..at]).count() as i64;
@@ -47,7 +49,10 @@ pub(super) fn parse(text: &str) -> Tree<'_> {
             Ok(_) => continue,
             Err(error) => break Some(error.to_string()),
         };
-        if open.len() > MOST_DEPTH {
+        elements += 1;
+        if elements > MOST_ELEMENTS {
+            break Some(format!("there are more than {MOST_ELEMENTS} elements"));
+        } else if open.len() > MOST_DEPTH {
             break Some(format!("elements are nested more than {MOST_DEPTH} deep"));
         } else if let [document] = &open[..]
             && let Some(root) = document.children.first()

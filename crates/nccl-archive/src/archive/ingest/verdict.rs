@@ -193,7 +193,7 @@ fn outgrown(old: Vec<&Record>, new: &Record, entry: &Entry) -> Vec<i64> {
 
 fn begins_with(entry: &Entry, start: &Digest) -> io::Result<bool> {
     let control = Control::default();
-    let mut content = Digesting::new(entry.content(&control, u64::MAX)?.1.take(start.bytes));
+    let mut content = Digesting::new(entry.content(&control)?.1.take(start.bytes));
     io::copy(&mut content, &mut io::sink())?;
     Ok(content.finish().is(start))
 }

@@ -9,6 +9,7 @@ export VIRTUAL_ENV := $(CURDIR)/.venv
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 # Recipes read RUNS from the environment, so that a folder's name is never taken for shell code.
 export RUNS
+LIBRARIES := -p nccl-analysis -p nccl-parse -p nccl-archive
 BIN := .venv/bin
 RUST := Cargo.toml Cargo.lock $(shell find crates -type f)
 
@@ -25,13 +26,14 @@ ifeq ($(RUNS),examples/runs)
 endif
 
 test: build build/polars-$(OLDEST_POLARS)
-	cargo test --locked --workspace --exclude polars-nccl --exclude nccl-fuzz
+	cargo test --locked $(LIBRARIES)
 	$(BIN)/pytest
 	PYTHONPATH="$(CURDIR)/build/polars-$(OLDEST_POLARS)" $(BIN)/pytest -m "not slow"
 
 lint: .venv/synced
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps $(LIBRARIES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy

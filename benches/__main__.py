@@ -5,7 +5,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ["logs", "debug_log", "stats", "npkit", "topology", "archive", "suspects"]
+NAMES = ["logs", "debug_log", "stats", "npkit", "topology", "archive", "suspects", "cores"]
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or NAMES:

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import polars_nccl as pn
-from benches.measure import report, report_memory, seconds
+from benches.measure import ratio, report_command, seconds
 from benches.synthetic import fleet, sweep
 
 
@@ -18,10 +18,10 @@ def run(folder: Path) -> None:
 
     once = min(first(small) for _ in range(3))
     again = seconds(lambda: pn.ingest(small, archive))
-    report("ingest of 20,000 logs with nothing new", again, once, "the first ingest")
+    ratio("ingest of 20,000 logs with nothing new", again, once, "the first ingest")
     large = fleet(folder / "large", 200_000)
     print(f"ten times the logs: {min(first(large) for _ in range(2)) / once:.1f} times as long")
-    report_memory("ingest of 200,000 logs", "ingest", large, "--to", folder / "memory")
+    report_command("ingest of 200,000 logs", "ingest", large, "--to", folder / "memory")
 
     rng, nightly = random.Random(1), folder / "nightly"
     for night in range(1000):
@@ -29,6 +29,4 @@ def run(folder: Path) -> None:
         pn.ingest(folder / f"{night}.log", nightly)
     with_snapshot = seconds(lambda: pn.scan(nightly))
     (nightly / "_commits/snapshot.json").unlink()
-    report(
-        "opening 1,000 commits", with_snapshot, seconds(lambda: pn.scan(nightly)), "reading each"
-    )
+    ratio("opening 1,000 commits", with_snapshot, seconds(lambda: pn.scan(nightly)), "reading each")

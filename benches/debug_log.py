@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from benches.measure import report, report_memory, seconds
+from benches.measure import compare, report_command, seconds
 from benches.synthetic import debug_log
 from polars_nccl._tables import Tables
 
@@ -57,11 +57,7 @@ def run(folder: Path) -> None:
     theirs = {}
     baseline = seconds(lambda: theirs.update({k: len(v) for k, v in plain_python(path).items()}), 1)
     assert {name: frame.height for name, frame in tables_of(path).items()} == theirs
-    report(
-        "a 1 GB debug log to its tables",
-        seconds(lambda: tables_of(path), 3),
-        baseline,
-        "plain Python",
-    )
-    report_memory("its ingest", "ingest", path, "--to", folder / "archive")
-    report_memory("its check", "check", path)
+    tenth = debug_log(folder / "tenth.log", 10**8)
+    compare("a 1 GB debug log to its tables", tables_of, path, tenth, baseline, "plain Python")
+    report_command("its ingest", "ingest", path, "--to", folder / "archive")
+    report_command("its check", "check", path)

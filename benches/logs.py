@@ -3,8 +3,10 @@
 import re
 from pathlib import Path
 
+import polars as pl
+
 import polars_nccl as pn
-from benches.measure import report, seconds
+from benches.measure import compare, seconds
 from benches.synthetic import fleet
 
 _ROW = re.compile(r"\s*\d+\s+\d+\s+\w+\s")
@@ -38,9 +40,12 @@ def plain_python(folder: Path) -> list[dict[str, object]]:
     return rows
 
 
+def scan(folder: Path) -> pl.DataFrame:
+    return pn.scan(folder, "perf", strict=True).collect()
+
+
 def run(folder: Path) -> None:
-    fleet(folder, 20_000)
-    times = pn.scan(folder, "perf", strict=True).collect()["time_us"].to_list()
-    assert times == [row["time_us"] for row in plain_python(folder)]
-    ours = seconds(lambda: pn.scan(folder, "perf").collect())
-    report("scan of 20,000 logs", ours, seconds(lambda: plain_python(folder), 3), "plain Python")
+    full, tenth = fleet(folder / "full", 20_000), fleet(folder / "tenth", 2000)
+    assert scan(full)["time_us"].to_list() == [row["time_us"] for row in plain_python(full)]
+    baseline = seconds(lambda: plain_python(full), 3)
+    compare("20,000 logs to perf", scan, full, tenth, baseline, "plain Python")

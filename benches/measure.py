@@ -1,11 +1,17 @@
 """Timing and reporting."""
 
+import os
+import pickle
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
 
 Work = Callable[[], object]
+T = TypeVar("T")
 
 
 def seconds(work: Work, repeats: int = 5) -> float:
@@ -19,35 +25,56 @@ def seconds(work: Work, repeats: int = 5) -> float:
     return best
 
 
-def report(title: str, ours: float, baseline: float, against: str) -> None:
-    ratio = f"{baseline / ours:.1f} times as fast as {against} ({baseline:.3f} s)"
-    print(f"{title}: {ours:.3f} s, {ratio}", flush=True)
+def command(*args: object) -> None:
+    line = [sys.executable, "-m", "polars_nccl", *map(str, args)]
+    subprocess.run(line, check=True, capture_output=True)
 
 
-def command(*args: object) -> float:
-    """Runs `polars-nccl`, and returns its peak memory in MB."""
+def megabytes(work: Work) -> float:
+    """The peak memory of a fresh process that does this, Python and its imports included."""
     # A child that this large process started itself would be charged with its memory.
-    script = (
+    parent = (
         "import resource, subprocess, sys;"
-        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "subprocess.run([sys.executable, '-c', sys.argv[1]], check=True);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    line = [
-        sys.executable,
-        "-S",
-        "-c",
-        script,
-        sys.executable,
-        "-m",
-        "polars_nccl",
-        *map(str, args),
-    ]
-    return int(subprocess.check_output(line)) * (1 if sys.platform == "darwin" else 1024) / 1e6
-
-
-def report_memory(title: str, *args: object) -> None:
-    start = time.perf_counter()
-    megabytes = command(*args)
-    print(
-        f"{title}: {time.perf_counter() - start:.2f} s, peak memory {megabytes:.0f} MB", flush=True
+    child = "import pickle, sys; pickle.load(sys.stdin.buffer)()"
+    peak = subprocess.check_output(
+        [sys.executable, "-S", "-c", parent, child], input=pickle.dumps(work)
     )
+    return int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def reading(source: Path) -> float:
+    """How long `cat` takes to read the same bytes, on all cores if there are many files."""
+    paths = [source] if source.is_file() else [p for p in source.rglob("*") if p.is_file()]
+    cores = os.cpu_count() or 1
+    line = ["xargs", "-0", "-P", str(cores), "-n", str(min(len(paths) // cores + 1, 1000)), "cat"]
+    names = b"\0".join(map(bytes, paths))
+    return seconds(lambda: subprocess.run(line, input=names, stdout=subprocess.DEVNULL, check=True))
+
+
+def ratio(title: str, ours: float, baseline: float, against: str) -> None:
+    print(f"{title}: {ours:.3f} s")
+    print(f"    {baseline / ours:.1f} times as fast as {against} ({baseline:.3f} s)", flush=True)
+
+
+def compare(
+    title: str, work: Callable[[T], object], full: T, tenth: T, baseline: float, against: str
+) -> float:
+    """Prints the ratio, memory and growth of `work`, which must pickle. Returns its time."""
+    ours = seconds(partial(work, full))
+    ratio(title, ours, baseline, against)
+    growth = ours / seconds(partial(work, tenth))
+    facts = [f"peak memory {megabytes(partial(work, full)):,.0f} MB"]
+    facts.append(f"{growth:.1f} times as long as for a tenth")
+    if isinstance(full, Path):
+        facts.append(f"{ours / reading(full):.1f} times as long as reading the bytes")
+    print(f"    {'; '.join(facts)}", flush=True)
+    return ours
+
+
+def report_command(title: str, *args: object) -> None:
+    start = time.perf_counter()
+    peak = megabytes(partial(command, *args))
+    print(f"{title}: {time.perf_counter() - start:.1f} s, peak memory {peak:,.0f} MB", flush=True)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 import polars_nccl as pn
-from benches.measure import command, report, report_memory, seconds
+from benches.measure import command, compare, report_command, seconds
 from benches.synthetic import RECORD, dump
 
 _CPU_SYNC, _GPU_SYNC = 52, 51
@@ -71,18 +71,30 @@ def plain_converter(folder: Path, output: Path) -> None:
         json.dump({"traceEvents": events, "displayTimeUnit": "ns"}, file)
 
 
-def run(folder: Path) -> None:
-    large, small = dump(folder / "large", 14_000_000), dump(folder / "small", 1_300_000)
-    expected = with_numpy(small)
-    assert pn.scan(small, "npkit_events").select(expected.columns).collect().equals(expected)
-    ours = seconds(lambda: pn.scan(large, "npkit_events").select(expected.columns).collect())
-    report("14 million records to six columns", ours, seconds(lambda: with_numpy(large)), "NumPy")
+def aligned(folder: Path) -> pl.DataFrame:
+    columns = "rank", "buffer", "event_id", "size_bytes", "rsvd", "time_ns"
+    return pn.scan(folder, "npkit_events").select(columns).collect()
 
-    output = folder / "trace.json"
-    baseline = seconds(lambda: plain_converter(small, output), 1)
-    ours = seconds(lambda: pn.write_trace(small, output))
-    report("1.3 million records to a trace", ours, baseline, "plain Python")
-    ours = seconds(lambda: command("trace", small, "-o", output))
-    report("the same, whole command", ours, baseline, "plain Python")
-    report_memory("ingest of 14 million records", "ingest", large, "--to", folder / "archive")
-    report_memory("trace of 14 million records", "trace", large, "-o", "/dev/null")
+
+def trace(folder: Path) -> None:
+    command("trace", folder, "-o", folder.with_suffix(".json"))
+
+
+def run(folder: Path) -> None:
+    large, small, tiny = (dump(folder / str(n), n) for n in (14_000_000, 1_400_000, 150_000))
+    assert aligned(small).equals(with_numpy(small))
+    baseline = seconds(lambda: with_numpy(large))
+    compare("14 million records to six columns", aligned, large, small, baseline, "NumPy")
+
+    source = dump(folder / "source", 1_300_000)
+    baseline = seconds(lambda: plain_converter(source, folder / "plain.json"), 1)
+    compare(
+        "1.3 million records to a trace, whole command",
+        trace,
+        source,
+        tiny,
+        baseline,
+        "plain Python",
+    )
+    report_command("ingest of 14 million records", "ingest", large, "--to", folder / "archive")
+    report_command("trace of 14 million records", "trace", large, "-o", "/dev/null")

@@ -1,31 +1,41 @@
 """`pn.stats` on 5 million rows."""
 
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 import polars_nccl as pn
-from benches.measure import report, seconds
+from benches.measure import compare, seconds
 
 _ROWS = 5_000_000
+_X = pl.col("x")
 
 
-def aggregate(frame: pl.DataFrame, *exprs: pl.Expr) -> pl.DataFrame:
-    return frame.lazy().group_by("group").agg(exprs).collect()
+@cache
+def sample(groups: int, rows: int) -> pl.LazyFrame:
+    rng = np.random.default_rng(1)
+    return pl.LazyFrame({"group": rng.integers(groups, size=rows), "x": rng.random(rows)})
+
+
+def aggregate(exprs: list[pl.Expr], groups: int, rows: int) -> pl.DataFrame:
+    return sample(groups, rows).group_by("group").agg(exprs).collect()
+
+
+def with_plugin(groups: int, rows: int) -> pl.DataFrame:
+    return aggregate([pn.stats(_X)], groups, rows)
 
 
 def run(_: Path) -> None:
-    rng = np.random.default_rng(1)
-    x = pl.col("x")
-    native = (
-        x.median().alias("median"),
-        x.quantile(0.95, "linear").alias("p95"),
-        (100 * x.std(ddof=0) / x.mean()).alias("cv"),
-    )
+    native = [
+        _X.median().alias("median"),
+        _X.quantile(0.95, "linear").alias("p95"),
+        (100 * _X.std(ddof=0) / _X.mean()).alias("cv"),
+    ]
     for groups in (100, 250_000):
-        frame = pl.DataFrame({"group": rng.integers(groups, size=_ROWS), "x": rng.random(_ROWS)})
-        ours = seconds(partial(aggregate, frame, pn.stats(x)))
-        baseline = seconds(partial(aggregate, frame, *native))
-        report(f"stats in {groups:,} groups", ours, baseline, "Polars' own")
+        baseline = seconds(partial(aggregate, native, groups, _ROWS))
+        title, work = f"stats in {groups:,} groups", partial(with_plugin, groups)
+        ours = compare(title, work, _ROWS, _ROWS // 10, baseline, "Polars' own")
+        gathering = seconds(partial(aggregate, [_X], groups, _ROWS))
+        print(f"    Polars' gathering of the groups alone takes {gathering / ours:.0%} of that")

@@ -4,8 +4,10 @@ import random
 import xml.etree.ElementTree as ET
 from pathlib import Path
 
+import polars as pl
+
 import polars_nccl as pn
-from benches.measure import report, seconds
+from benches.measure import compare, seconds
 from benches.synthetic import machine
 
 
@@ -30,13 +32,23 @@ def with_element_tree(folder: Path) -> list[dict[str, object]]:
     return rows
 
 
-def run(folder: Path) -> None:
+def inventory(folder: Path) -> pl.DataFrame:
+    return pn.scan(folder, "topologies").collect()
+
+
+def machines(folder: Path, count: int) -> Path:
     rng = random.Random(1)
-    for index in range(10_000):
+    folder.mkdir()
+    for index in range(count):
         (folder / f"node{index:05}.xml").write_text(machine(rng))
-    expected = with_element_tree(folder)
-    assert pn.scan(folder, "topologies").select(list(expected[0])).collect().to_dicts() == expected
-    ours = seconds(lambda: pn.scan(folder, "topologies").collect())
-    report("10,000 topologies", ours, seconds(lambda: with_element_tree(folder), 3), "ElementTree")
-    topology = pn.Topology.read(folder / "node00000.xml")
+    return folder
+
+
+def run(folder: Path) -> None:
+    full, tenth = machines(folder / "full", 10_000), machines(folder / "tenth", 1000)
+    expected = with_element_tree(full)
+    assert inventory(full).select(list(expected[0])).to_dicts() == expected
+    baseline = seconds(lambda: with_element_tree(full), 3)
+    compare("10,000 topologies", inventory, full, tenth, baseline, "ElementTree")
+    topology = pn.Topology.read(full / "node00000.xml")
     print(f"paths of 8 GPUs and 8 NICs: {1e3 * seconds(topology.paths, 200):.2f} ms")

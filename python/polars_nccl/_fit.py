@@ -38,8 +38,8 @@ def fit(
     Examples
     --------
     >>> sweep = pn.fit("examples/runs/all_reduce_4r.txt").collect().row(0, named=True)
-    >>> sweep["latency_us"] > 0, sweep["collective"]
-    (True, 'all_reduce')
+    >>> sweep["collective"], round(sweep["latency_us"], -3)  # These ranks shared one GPU.
+    ('all_reduce', 16000.0)
     """
     named = [by] if isinstance(by, str) else list(by or ())
     summary = summary_of(load(perf, named, **options), named, {}, in_place)

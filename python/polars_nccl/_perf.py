@@ -32,19 +32,27 @@ def load(
             raise TypeError(f"{', '.join(options)} applies to a source; pass it to scan instead")
         return perf.lazy()
     tables = Tables.of(perf, **options)
-    return perf_tables(tables, {}, all_columns=bool(set(also) - {*tables.labels, *KEYS}))["perf"]
+    return perf_tables(tables, {}, also)["perf"]
 
 
 def perf_tables(
     tables: Tables,
     others: Mapping[str, Columns],
-    *,
-    all_columns: bool = False,
+    also: Sequence[str] = (),
     only: Mapping[str, pl.Expr] | None = None,
 ) -> dict[str, pl.LazyFrame]:
-    """`perf` and `tests` with each launch once, and other tables from the same parse. No probes."""
-    columns = None if all_columns else PERF_COLUMNS
-    found = tables.read({"perf": columns, "tests": TEST_COLUMNS, **others}, only)
+    """`perf` and `tests` with each launch once, and other tables from the same parse. No probes.
+
+    `perf` gets the columns `also`, even if they are facts of the launch such as `nccl_version`.
+    """
+    wanted: dict[str, Columns] = {"perf": PERF_COLUMNS, "tests": TEST_COLUMNS, **others}
+    if more := [name for name in dict.fromkeys(also) if name not in (*tables.labels, *KEYS)]:
+        wanted |= {"perf": None, "tests": None}
+    found = tables.read(wanted, only)
+    facts = {*found["tests"].collect_schema()} - {*found["perf"].collect_schema()}
+    if more := [name for name in more if name in facts]:
+        of_launch = found["tests"].select(*LAUNCH, *more).unique(LAUNCH)
+        found["perf"] = found["perf"].join(of_launch, LAUNCH, "left", maintain_order="left")
     if "stage" in tables.labels and "stage" not in tables.chosen_labels:
         # A sweep's probes run with logging on, which slows them.
         measured = pl.col("stage").ne_missing("probe")

@@ -80,7 +80,7 @@ def measurements(tables: Tables, named: Sequence[str]) -> dict[str, pl.LazyFrame
     more = bool(set(named) - {*tables.labels, *KEYS})
     wanted = {"npkit_spans": None if more else _SPAN_COLUMNS} if tables.has_dumps else {}
     wanted["calls"] = None if more else _CALL_COLUMNS
-    found = perf_tables(tables, wanted, all_columns=more, only={"calls": TIMED})
+    found = perf_tables(tables, wanted, named, only={"calls": TIMED})
     found.pop("tests")
     filled = {name: f for name, f in found.items() if f.select("file_id").head(1).collect().height}
     return filled or {"perf": found["perf"]}

@@ -348,6 +348,21 @@ def test_results(text, codes, tmp_path, cli):
     assert cli("check", path).status == bool(codes)
 
 
+def test_the_error_that_pytorch_quotes_without_a_debug_log(tmp_path):
+    def raised(rank, quoted):
+        lines = [
+            "ncclUnhandledCudaError: Call to CUDA function failed.",
+            "Last error:",
+            quoted,
+            "bye",
+        ]
+        return "".join(f"[rank{rank}]: {line}\n" for line in lines)
+
+    path = write(tmp_path / "job.out", raised(0, "") + raised(1, "Cuda failure 'out of memory'"))
+    assert pn.scan(path, "warnings").select("rank").collect().rows() == [(1,)]
+    assert found(path) == [("error", "device_error", None, 1, None)]
+
+
 def test_sockets_beside_infiniband(tmp_path):
     def log_of(rank):
         return info(rank, f"Using network {'Socket' if rank == 2 else 'IB'}") + up(rank)

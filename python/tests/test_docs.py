@@ -1,6 +1,7 @@
 """Runs the examples of the README, `docs/` and `examples/`."""
 
 import doctest
+import inspect
 import re
 import runpy
 import shlex
@@ -8,6 +9,7 @@ import shlex
 import polars as pl
 import pytest
 
+import polars_nccl as pn
 from polars_nccl import _native
 from tests.support import ROOT, TABLES, write
 
@@ -61,3 +63,11 @@ def test_every_column_is_described(table):
     columns = pl.DataFrame(_native.empty_table(table, [])).columns[2:]
     described = set(re.findall(r"`(\w+)`", section))
     assert [name for name in columns if name.removeprefix("in_place_") not in described] == []
+
+
+def test_every_public_function_has_an_example():
+    public = [getattr(module, name) for module in (pn, pn.charts) for name in module.__all__]
+    public += [getattr(pn.Topology, name) for name in vars(pn.Topology) if not name.startswith("_")]
+    functions = [thing for thing in public if inspect.isroutine(thing)]
+    assert len(functions) > 30
+    assert [f.__name__ for f in functions if ">>>" not in (f.__doc__ or "")] == []

@@ -86,7 +86,7 @@ def test_no_half_written_file_is_left(tmp_path, number):
     setup = """
 def watch(*_):
     if len(os.listdir(os.path.dirname(sys.argv[-1]))) > 1:
-        native()
+        looping()
 progress.watcher = lambda: watch
 """
     outcome = interrupted(setup, "trace", EXAMPLES / "late_rank", "-o", path, number=number)

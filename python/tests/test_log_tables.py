@@ -139,7 +139,7 @@ def test_warnings_of_nccl_torch_and_slurm(read):
 
 
 def test_a_global_rank_after_other_text(read):
-    line = "(worker pid=1) [rank25]:[E x.cpp:1] [Rank 1] Watchdog caught collective operation timeout\n"
+    line = "(worker) [rank25]:[E x.cpp:1] [Rank 1] Watchdog caught collective operation timeout\n"
     assert read(line, "warnings", "rank") == [(25,)]
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import polars_nccl as pn
 from tests import dumps, jobs
-from tests.support import write
+from tests.support import ROOT, write
 from tests.test_limits import codes
 
 CSV = (
@@ -44,3 +44,15 @@ def test_inspector_lines_in_any_key_order(tmp_path):
 def test_thousands_separators_are_named_and_not_guessed(tmp_path):
     path = write(tmp_path / "a.csv", CSV.replace("1048576", '"1,048,576"'))
     assert 'size="1,048,576"' in pn.scan(path, "problems").collect()["message"].item()
+
+
+@pytest.mark.parametrize(
+    "text", ["gpu01 slots=8\ngpu09 slots=8\n", "# rack 1\ngpu01\ngpu09\n", "gpu01:8\ngpu09:8\n"]
+)
+def test_mpi_host_files(cli, tmp_path, text):
+    out = cli("suspects", ROOT / "examples/pairs", "--hosts", write(tmp_path / "hosts", text)).out
+    assert out.endswith("untested: gpu09\n")
+
+
+def test_a_missing_host_file(cli):
+    assert cli("suspects", ROOT / "examples/pairs", "--hosts", "missing/hosts.txt").status == 2

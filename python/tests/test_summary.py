@@ -125,3 +125,10 @@ def test_the_published_v100_summary(corpus, cli, tmp_path, ingest_labels):
     ours = ours.drop("collective", "nranks", "nnodes", "dtype", "redop", "launches")
     assert theirs.height == 15
     assert ours.rows() == [pytest.approx(row, abs=1e-9) for row in sorted(theirs.rows())]
+
+
+def test_by_a_fact_of_the_launch(tmp_path):
+    for gpu, time in [("A100", 20.0), ("H100", 10.0)]:
+        write(tmp_path / f"{gpu}.log", log([(1024, time)]).replace("Test GPU", gpu))
+    summary = pn.summarize(tmp_path, baseline={"gpu": "A100"}).collect()
+    assert summary.select("gpu", "time_vs_baseline_percent").rows() == [("A100", 0), ("H100", -50)]

@@ -34,7 +34,7 @@ class Expectation:
 def read_toml(path: Location, storage: Storage) -> dict[str, Any]:
     try:
         return tomllib.loads(storage.native.read_text(local_path(path)).removeprefix("\ufeff"))
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ValueError(f"{path} is not valid TOML: {error}") from None
 
 

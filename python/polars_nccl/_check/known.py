@@ -127,6 +127,9 @@ def _quoted(rows: list[Row]) -> str:
 
 def _findings(job: Job, kinds: list[Known]) -> Iterator[Finding]:
     lines = [row for row in job.rows["warnings"] if row["origin"] != "torch"]
+    # PyTorch's quotations of NCCL's last error only repeat its warnings, where those are logged.
+    if not any(row["origin"] == "nccl" for row in lines):
+        lines = job.rows["warnings"]
     lines.sort(key=lambda row: bool(_FLUSH.search(row["message"])))
     found = grouped(lines, lambda row: _meaning(row["message"]))
     for known in kinds:

@@ -43,7 +43,7 @@ def _sides(args: Namespace) -> list[Side]:
     if args.second is None and not (args.before and args.after):
         raise ValueError("give two sources, or one with both --before K=V and --after K=V")
     opened = [open_tables(args, source) for source in (args.first, args.second) if source]
-    read = [perf_tables(t, _circumstances.COLUMNS, all_columns=bool(args.by)) for t in opened]
+    read = [perf_tables(t, _circumstances.COLUMNS, args.by or ()) for t in opened]
     sides = []
     for index, name in [(0, "before"), (-1, "after")]:
         pairs = getattr(args, name)

@@ -1,6 +1,7 @@
 """`polars-nccl suspects`"""
 
 import os
+import re
 from argparse import Namespace
 
 import polars as pl
@@ -10,6 +11,7 @@ from polars_nccl._cli.output import show
 from polars_nccl._cli.sources import open_tables
 from polars_nccl._hostlist import compress, expand
 from polars_nccl._suspects import survey
+from polars_nccl._tables import Tables
 from polars_nccl._text import counted, listed, printable
 
 _LINKS_SHOWN = 5
@@ -17,10 +19,7 @@ _LINKS_SHOWN = 5
 
 def run(args: Namespace) -> None:
     tables = open_tables(args)
-    read = tables.storage.native.read_text
-    expected = [
-        h for text in args.hosts for h in expand(read(text) if os.path.isfile(text) else text)
-    ]
+    expected = [host for text in args.hosts for host in _hosts(text, tables)]
     found = survey(tables, args.by, args.margin)
     if not found.explanations:
         raise ValueError("the source holds no nccl-tests run that lists its hosts")
@@ -39,6 +38,16 @@ def run(args: Namespace) -> None:
                 print(printable(line))
             else:
                 say(line)
+
+
+def _hosts(text: str, tables: Tables) -> list[str]:
+    """A host list, or a file of them, which may be one for mpirun."""
+    if "/" in text or os.path.isfile(text):
+        text = re.sub(r"#.*|\b\w+=\S*|:[0-9]+\b", "", tables.storage.native.read_text(text))
+    hosts = expand(text)
+    if odd := [host for host in hosts if not re.fullmatch(r"[\w.-]+", host)]:
+        raise ValueError(f"--hosts expects names like gpu[01-08], found {odd[0]!r}")
+    return hosts
 
 
 def _show_list(table: pl.DataFrame, keys: list[str]) -> None:

@@ -75,8 +75,8 @@ def read(path: str, output: str | None = None) -> Plan:
         output=Path(local_path(output)).absolute() if output else default,
         command=command,
         env=_env(plan.get("env", {}), "env"),
-        replicates=int(_positive(plan.get("replicates", 3), (int,), "replicates")),
-        timeout_s=_positive(plan.get("timeout_s", 3600), (int, float), "timeout_s"),
+        replicates=int(_positive(plan.get("replicates", 3), (int,), "replicates", 10_000)),
+        timeout_s=_positive(plan.get("timeout_s", 3600), (int, float), "timeout_s", 10**7),
         variants=variants,
         probe=probe,
         save={n: _command(c, f"save.{n}") for n, c in _named(plan.get("save", {}), "save").items()},
@@ -124,8 +124,10 @@ def _path(value: object, folder: Path, what: str) -> Path:
     return folder / local_path(_text(value, what))
 
 
-def _positive(value: object, kinds: tuple[type, ...], what: str) -> float:
-    if type(value) not in kinds or not isinstance(value, int | float) or not 0 < value < 1e7:
+def _positive(value: object, kinds: tuple[type, ...], what: str, most: int) -> float:
+    if type(value) not in kinds or not isinstance(value, int | float) or not 0 < value <= most:
         whole = "" if float in kinds else "whole "
-        raise ValueError(f"{what} must be a {whole}number above 0, not {value!r}")
+        raise ValueError(
+            f"{what} must be a {whole}number above 0 and up to {most:,}, not {value!r}"
+        )
     return value

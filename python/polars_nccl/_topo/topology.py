@@ -41,11 +41,19 @@ class Topology:
 
     @classmethod
     def read(cls, path: Location, *, storage_options: StorageOptions | None = None) -> Topology:
-        """Reads a file, which may be a skeleton. Raises `ValueError` if it is no whole topology."""
+        """Reads a file, which may be a skeleton. Raises `ValueError` if it is no whole topology.
+
+        >>> pn.Topology.read("examples/topologies/four_gpus.xml")  # doctest: +ELLIPSIS
+        <Topology ...: 4 GPUs, 1 NICs>
+        """
         return cls(_native.Topology.read(local_path(path), Storage(storage_options).native))
 
     def write(self, path: Location) -> None:
-        """Writes XML for `NCCL_TOPO_FILE`. Unknown attributes and elements stay; comments go."""
+        """Writes XML for `NCCL_TOPO_FILE`. Unknown attributes and elements stay; comments go.
+
+        >>> topology = pn.Topology.read("examples/topologies/four_gpus.xml")
+        >>> topology.disable_nvlink().write("pcie.xml")
+        """
         with replacing(path) as draft:
             draft.write_bytes(str(self).encode())
 
@@ -90,6 +98,12 @@ class Topology:
         env
             NCCL's settings. `NCCL_P2P_LEVEL`, `NCCL_P2P_DISABLE`, `NCCL_NET_GDR_LEVEL`,
             `NCCL_NVB_DISABLE` and `NCCL_PXN_DISABLE` count. The process's own are never read.
+
+        Examples
+        --------
+        >>> topology = pn.Topology.read("examples/topologies/four_gpus.xml")
+        >>> topology.paths("2.22.3").filter(target="GPU/0-12000").row(0)
+        ('GPU/0-11000', 'GPU/0-12000', 1, 40.0, 'NVL')
         """
         settings = {
             name: str(int(value) if isinstance(value, bool) else value)
@@ -108,6 +122,10 @@ class Topology:
 
         A pair that had no link gets one. NCCL 2.30 still routes over a link of count 0, so prefer
         `disable_nvlink` to that.
+
+        >>> topology = pn.Topology.read("examples/topologies/four_gpus.xml")
+        >>> topology.set_nvlink_count(1).links.filter(kind="nvlink")["count"].sum()
+        12
         """
         if pairs is None:
             return Topology(self._xml.nvlink_count(count, _names(gpus)))
@@ -116,11 +134,21 @@ class Topology:
         return Topology(self._xml.pair_count(count, _pairs(pairs)))
 
     def keep_gpu_pairs(self, pairs: Pairs) -> Topology:
-        """Removes the NVLinks between GPUs, except between these pairs, which must have one."""
+        """Removes the NVLinks between GPUs, except between these pairs, which must have one.
+
+        >>> topology = pn.Topology.read("examples/topologies/four_gpus.xml")
+        >>> topology.keep_gpu_pairs([(0, 1), (2, 3)]).links.filter(kind="nvlink").height
+        4
+        """
         return Topology(self._xml.keep_pairs(_pairs(pairs)))
 
     def disable_nvlink(self, gpus: Devices | None = None) -> Topology:
-        """Removes all NVLinks, or those of some GPUs, in a way that holds in every version."""
+        """Removes all NVLinks, or those of some GPUs, in a way that holds in every version.
+
+        >>> topology = pn.Topology.read("examples/topologies/four_gpus.xml")
+        >>> topology.disable_nvlink(0).paths().filter(target="GPU/0-12000")["path_type"][0]
+        'PIX'
+        """
         return Topology(self._xml.disable_nvlink(_names(gpus)))
 
     def set_pci(
@@ -130,7 +158,12 @@ class Topology:
         width: int | None = None,
         speed: str | float | None = None,
     ) -> Topology:
-        """Sets the lanes or the speed (`"gen4"`, or 16 for 16 GT/s) of some devices' PCI links."""
+        """Sets the lanes or the speed (`"gen4"`, or 16 for 16 GT/s) of some devices' PCI links.
+
+        >>> topology = pn.Topology.read("examples/topologies/four_gpus.xml")
+        >>> topology.set_pci(0, width=4).nodes.filter(kind="gpu")["link_width"].to_list()
+        [4, 16, 16, 16]
+        """
         if width is None and speed is None:
             raise ValueError("give a width or a speed")
         xml, names = self._xml, _names(devices)
@@ -139,7 +172,12 @@ class Topology:
         return Topology(xml if speed is None else xml.pci_speed(str(speed), names))
 
     def remove(self, devices: Devices) -> Topology:
-        """Removes some devices, everything below them, and the links to them."""
+        """Removes some devices, everything below them, and the links to them.
+
+        >>> topology = pn.Topology.read("examples/topologies/four_gpus.xml")
+        >>> topology.remove(3).nodes.filter(kind="gpu").height
+        3
+        """
         return Topology(self._xml.remove(_names(devices)))
 
 

@@ -75,6 +75,7 @@ pub(crate) struct LogReader {
     paths: paths::Paths,
     graphs: graphs::Graphs,
     proxy: proxy::Dumps,
+    last_errors: warnings::LastErrors,
 }
 
 impl LogReader {
@@ -223,7 +224,9 @@ impl LogReader {
             return notes::banner(piece.text, source, process, output);
         } else if inspector::is_record(piece.text, output) {
             return inspector::read(piece, output);
-        } else if warnings::launcher(piece, line, source, output) {
+        } else if warnings::launcher(piece, line, source, output)
+            || self.last_errors.read(piece, source, output)
+        {
             return;
         }
         let writer = process.map(|index| &self.processes[index]);

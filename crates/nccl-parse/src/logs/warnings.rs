@@ -1,5 +1,6 @@
 //! Warnings of NCCL, time-outs of PyTorch's watchdog, and Slurm's kill lines.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -10,6 +11,7 @@ use crate::format::{Kind, Output};
 use crate::table::WarningRow;
 use crate::text::Piece;
 use crate::text::number::{local_time, unsigned};
+use crate::text::prefix::Stream;
 
 pub(super) fn nccl(message: Message, comms: &Comms, output: &mut Output) {
     let place =
@@ -21,6 +23,38 @@ pub(super) fn nccl(message: Message, comms: &Comms, output: &mut Output) {
         place,
         message: Some(message.text),
     ));
+}
+
+/// PyTorch's exceptions quote NCCL's last warning, which without `NCCL_DEBUG` is its only trace.
+#[derive(Default)]
+pub(super) struct LastErrors {
+    /// Where an exception has begun, and the line that announced its quotation.
+    open: HashMap<Stream, Option<i64>>,
+}
+
+impl LastErrors {
+    /// Says whether the piece was the quotation.
+    pub fn read(&mut self, piece: Piece, source: Source, output: &mut Output) -> bool {
+        let text = piece.text.trim_end();
+        // `ncclInvalidUsage: …`, `Last error:`, and then the quotation.
+        if text.starts_with("nccl") && text.contains(": ") {
+            self.open.insert(piece.stream, None);
+        } else if !self.open.is_empty()
+            && let Some(announced) = self.open.remove(&piece.stream)
+        {
+            if text == "Last error:" {
+                self.open.insert(piece.stream, Some(piece.line));
+            } else if announced == Some(piece.line - 1) && !text.starts_with("Exception raised") {
+                output.kind.get_or_insert(Kind::NcclLog);
+                let rank = piece.stream.rank.filter(|_| piece.stream.is_global);
+                output.sink.push(
+                    row!(WarningRow from source; origin: Some("torch"), rank, message: Some(text)),
+                );
+                return true;
+            }
+        }
+        false
+    }
 }
 
 fn pattern(text: &str) -> Regex {

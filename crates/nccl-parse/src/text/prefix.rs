@@ -12,6 +12,8 @@ pub(crate) struct Stream {
     id: u64,
     /// The launcher's number for the process.
     pub rank: Option<i64>,
+    /// That number is PyTorch's global rank, and not that of a task which may hold several.
+    pub is_global: bool,
 }
 
 impl Stream {
@@ -39,6 +41,7 @@ pub(crate) fn strip(line: &str) -> (Stream, &str) {
         if !name.is_empty() {
             stream.id = xxh3_64_with_seed(name.as_bytes(), stream.id);
         }
+        stream.is_global |= name.starts_with("rank") && rank.is_some();
         stream.rank = rank.or(stream.rank);
         text = skip_blanks(rest);
     }

@@ -1,0 +1,39 @@
+"""Ingest on all cores against one: a mixed fleet, one huge log and one huge dump."""
+
+import os
+import random
+import shutil
+from pathlib import Path
+from unittest import mock
+
+import polars_nccl as pn
+from benches.measure import ratio, seconds
+from benches.synthetic import debug_log, dump, fleet, machine
+
+
+def mixed_fleet(folder: Path) -> Path:
+    """About 900 MB: 60,000 results, 5,000 topologies, 12 debug logs and 12 dumps."""
+    fleet(folder / "results", 60_000)
+    rng = random.Random(1)
+    for index in range(5000):
+        (folder / f"node{index:04}.xml").write_text(machine(rng))
+    for index in range(12):
+        debug_log(folder / f"job{index}.log", 40_000_000)
+        dump(folder / f"dump{index}", 400_000)
+    return folder
+
+
+def run(folder: Path) -> None:
+    def ingest(source: Path, threads: int) -> float:
+        shutil.rmtree(folder / "archive", ignore_errors=True)
+        with mock.patch.dict(os.environ, RAYON_NUM_THREADS=str(threads)):
+            return seconds(lambda: pn.ingest(source, folder / "archive"), 1)
+
+    cores = os.cpu_count() or 1
+    for title, source in [
+        ("a mixed fleet", mixed_fleet(folder / "fleet")),
+        ("one log of 1 GB", debug_log(folder / "huge.log", 10**9)),
+        ("one dump of 14 million records", dump(folder / "dump", 14_000_000)),
+    ]:
+        one, every = (min(ingest(source, threads) for _ in range(3)) for threads in (1, cores))
+        ratio(f"ingest of {title} on {cores} cores", every, one, "on one")

@@ -30,12 +30,16 @@ class Storage:
         """Arguments that make `scan_parquet` use the same credentials, and look nothing else up."""
         if "://" not in location:
             return {}
-        counts = {
-            k: int(v) for k, v in self.options.items() if k == "max_retries" or k.endswith("_ms")
-        }
-        options = {**self.options, **counts}
+        options = {name: _typed(name, value) for name, value in self.options.items()}
         # Without a region Polars would ask Amazon for it, even about another server's bucket.
         names = [*options, *(name.lower() for name in os.environ if name.startswith("AWS_"))]
         if location.startswith("s3") and not any(name.endswith("region") for name in names):
             options["aws_region"] = "us-east-1"
         return {"storage_options": options or None, "credential_provider": None}
+
+
+def _typed(name: str, value: str) -> object:
+    """Polars takes the settings that are its own only as numbers."""
+    if name in ("max_retries", "file_cache_ttl") or name.endswith("_ms"):
+        return int(value)
+    return float(value) if name == "retry_base_multiplier" else value

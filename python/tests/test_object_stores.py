@@ -57,6 +57,15 @@ def test_objects_globs_and_the_environment(s3, cli, monkeypatch):
         pn.scan(f"{runs}/su")
 
 
+@pytest.mark.parametrize(
+    "option", [{"retry_timeout_ms": 5000}, {"retry_base_multiplier": 1.5}, {"file_cache_ttl": 60}]
+)
+def test_numbers_reach_polars_as_numbers(s3, tmp_path, option):
+    archive, how = s3.folder(), {"storage_options": s3.options | option}
+    pn.ingest(fleet(tmp_path, 1), archive, **how)
+    assert rows(archive, **how).height == 2
+
+
 def test_mistakes_give_one_message_and_no_secret(s3, cli, tmp_path):
     runs, taken = fleet(tmp_path, 1), s3.folder()
     s3.put(f"{taken}/thesis.tex", "mine")

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from polars_nccl._labels import resolve_all, result_names
-from polars_nccl._perf import KEYS, LAUNCH, Perf, load
-from polars_nccl._tables import ScanOptions
+from polars_nccl._labels import as_list, resolve_all, result_names
+from polars_nccl._perf import KEYS, SAME_SPELLING, Perf, load
+from polars_nccl._tables import LAUNCH, ScanOptions
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -23,12 +23,6 @@ _RESULTS = [
 # No label's name holds a blank, so the working columns cannot collide with one.
 _N1, _N2 = pl.col("launches_before"), pl.col("launches_after")
 _CHANGE, _ERROR, _DF = pl.col(" change"), pl.col(" error"), pl.col(" df")
-_REDUCES = pl.col("collective").is_in(["all_reduce", "reduce", "reduce_scatter"]).fill_null(True)
-# Versions of nccl-tests print the same test differently.
-SAME_SPELLING = {
-    "dtype": pl.col("dtype").cast(pl.String).replace({"char": "int8", "int": "int32"}),
-    "redop": pl.when(_REDUCES).then(pl.col("redop").cast(pl.String)).fill_null("none"),
-}
 
 
 def compare(
@@ -69,7 +63,7 @@ def compare(
     """
     if not 0 <= margin < 1:
         raise ValueError(f"the margin is a fraction, such as 0.05 for 5%; found {margin}")
-    named = [by] if isinstance(by, str) else list(by or ())
+    named = as_list(by)
     any_source = not all(isinstance(side, pl.DataFrame | pl.LazyFrame) for side in (before, after))
     sides = []
     for side in (before, after):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from polars_nccl._expressions import busbw
-from polars_nccl._labels import resolve_all, result_names
+from polars_nccl._labels import as_list, resolve_all, result_names
 from polars_nccl._perf import KEYS, Perf, load
 from polars_nccl._summary import summary_of
 from polars_nccl._tables import ScanOptions
@@ -33,7 +33,8 @@ def fit(
     """Each sweep's latency floor, bandwidth plateau, and the size that reaches half of that.
 
     The figures are read off the median times, not extrapolated, so each is null if the sweep stops
-    short of it. The arguments are those of `summarize`; `by=["file", "test"]` fits each launch.
+    short of it. The arguments are those of `summarize`, but for `baseline`. With
+    `by=["file", "test"]` each launch is fitted apart.
 
     Examples
     --------
@@ -41,7 +42,7 @@ def fit(
     >>> sweep["collective"], round(sweep["latency_us"], -3)  # These ranks shared one GPU.
     ('all_reduce', 16000.0)
     """
-    named = [by] if isinstance(by, str) else list(by or ())
+    named = as_list(by)
     summary = summary_of(load(perf, named, **options), named, {}, in_place)
     renamed = result_names(summary.collect_schema().names(), _RESULTS)
     keys = dict.fromkeys([*resolve_all(named, list(renamed.values())), *KEYS])

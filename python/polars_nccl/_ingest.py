@@ -88,8 +88,14 @@ def ingest(
     >>> report.added, report.skipped
     (6, 1)
     """
-    _require_utf8(local_path(archive))
-    tables = Tables.of(source, **options)
+    return ingest_tables(Tables(source, **options), archive, executor, reparse)
+
+
+def ingest_tables(
+    tables: Tables, archive: Location, executor: Executor | None, reparse: bool
+) -> IngestReport:
+    location = local_path(archive)
+    _require_utf8(location)
     settings = SimpleNamespace(
         reparse=reparse,
         strict=tables.reporter.strict,
@@ -97,9 +103,9 @@ def ingest(
         storage=tables.storage.native,
     )
     if executor is None:
-        done = _native.ingest(tables.files, local_path(archive), settings, tables.watch)
+        done = _native.ingest(tables.files, location, settings, tables.watch)
     else:
-        under_way = _native.Ingest(tables.files, local_path(archive), settings, TASKS)
+        under_way = _native.Ingest(tables.files, location, settings, TASKS)
         try:
             distribute(under_way, executor, tables.storage.options, tables.watch)
         finally:

@@ -7,6 +7,11 @@ from collections.abc import Collection, Iterable, Sequence
 from polars_nccl._lazy import pl
 
 
+def as_list(names: str | Iterable[str] | None) -> list[str]:
+    """An argument that takes one text, several or none."""
+    return [names] if isinstance(names, str) else list(names or ())
+
+
 def resolve(name: str, columns: Sequence[str]) -> str:
     """A label named like a built-in column has a prefix, which users may leave out."""
     for candidate in (f"label_{name}", name):
@@ -18,8 +23,8 @@ def resolve(name: str, columns: Sequence[str]) -> str:
     )
 
 
-def resolve_all(names: str | Iterable[str] | None, columns: Sequence[str]) -> list[str]:
-    return [resolve(name, columns) for name in ([names] if isinstance(names, str) else names or ())]
+def resolve_all(names: Iterable[str], columns: Sequence[str]) -> list[str]:
+    return [resolve(name, columns) for name in names]
 
 
 def matching(pairs: Iterable[tuple[str, object]], columns: Sequence[str]) -> pl.Expr | None:

@@ -32,7 +32,7 @@ def stragglers(source: Source, **options: Unpack[ScanOptions]) -> pl.DataFrame:
     >>> pn.stragglers("examples/late_rank")["rank"][0]
     2
     """
-    tables = Tables.of(source, **options)
+    tables = Tables(source, **options)
     parts = [_of_dumps(tables)] if tables.has_dumps else []
     parts += [timed] if (timed := _inspector.waits(tables, _RESULTS)).height else []
     if not parts:

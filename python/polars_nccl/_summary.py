@@ -10,9 +10,9 @@ import polars as pl
 
 from polars_nccl._expressions import median, stats
 from polars_nccl._inspector import TIMED
-from polars_nccl._labels import matching, resolve_all, result_names
-from polars_nccl._perf import KEYS, LAUNCH, Perf, load, perf_tables
-from polars_nccl._tables import ScanOptions, Tables
+from polars_nccl._labels import as_list, matching, resolve_all, result_names
+from polars_nccl._perf import KEYS, Perf, load, perf_tables
+from polars_nccl._tables import LAUNCH, ScanOptions, Tables
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -25,6 +25,8 @@ _FIGURES = ["median_time_us", "p95_time_us", "cv_percent", "time_vs_baseline_per
 _PERF_RESULTS = [*_FIGURES, "launches", "samples", "median_busbw_gbs"]
 _SPAN_RESULTS = [*_FIGURES, "count", "left_out", "median_bandwidth_gbs"]
 _CALL_RESULTS = [*_FIGURES, "samples", "median_busbw_gbs"]
+# An event whose name is in doubt goes by its id.
+EVENT = pl.coalesce(pl.col("event").cast(pl.String), pl.format("event {}", "event_id"))
 _FOUND = pl.col(" stats").struct
 _TIMES = [
     _FOUND["median"].alias("median_time_us"),
@@ -67,10 +69,10 @@ def summarize(
     >>> summary.select("size_bytes", "launches", "samples").rows()
     [(1024, 1, 3), (32768, 1, 3), (1048576, 1, 3)]
     """
-    named = [*([by] if isinstance(by, str) else by or ()), *(baseline or {})]
+    named = [*as_list(by), *(baseline or {})]
     if isinstance(perf, pl.DataFrame | pl.LazyFrame):
         return summary_of(load(perf, **options), named, baseline or {}, in_place)
-    frame = next(iter(measurements(Tables.of(perf, **options), named).values()))
+    frame = next(iter(measurements(Tables(perf, **options), named).values()))
     require_baseline(frame, baseline or {})
     return summary_of(frame, named, baseline or {}, in_place)
 
@@ -107,8 +109,7 @@ def summary_of(
     renamed = result_names(columns, results)
     frame, columns = frame.rename(renamed), list(renamed.values())
     keys = list(dict.fromkeys([*resolve_all(named, columns), *own_keys]))
-    summary = summarized(frame, keys)
-    summary = summary.sort(keys, nulls_last=True)
+    summary = summarized(frame, keys).sort(keys, nulls_last=True)
     is_baseline = matching(baseline.items(), columns)
     if is_baseline is None:
         return summary
@@ -146,9 +147,8 @@ def _of_calls(calls: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
 
 def _of_spans(spans: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
     sound = pl.when(~pl.col("damaged"))
-    event = pl.coalesce(pl.col("event").cast(pl.String), pl.format("event {}", "event_id"))
     return (
-        spans.with_columns(pl.col("side").cast(pl.String), event=event)
+        spans.with_columns(pl.col("side").cast(pl.String), event=EVENT)
         .group_by(keys)
         .agg(
             stats(sound.then(pl.col("duration_ns") / 1e3)).alias(" stats"),

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, TypedDict, cast
+from typing import TYPE_CHECKING, TypedDict
 
 from polars_nccl import _native
-from polars_nccl._labels import matching
+from polars_nccl._labels import as_list, matching
 from polars_nccl._lazy import pl
 from polars_nccl._problems import Reporter
 from polars_nccl._storage import Location, Storage, StorageOptions, local_path
 from polars_nccl._text import printable
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
     from polars_nccl._archived import Archived
 
 Source = Location | Iterable[Location]
 Watch = Callable[[int, int], None]
 Columns = Sequence[str] | None
+
+LAUNCH = ["file_id", "test"]
 
 
 class ScanOptions(TypedDict, total=False):
@@ -80,6 +80,15 @@ def scan(
     return tables.lazy(table)
 
 
+def _paths(source: Source) -> list[str]:
+    if isinstance(source, str) or not isinstance(source, Iterable):
+        return [local_path(source)]
+    if hasattr(source, "schema"):
+        # A frame is iterable too, and its columns would make a puzzling message.
+        raise TypeError(f"expected a path or URL, found {type(source).__name__}")
+    return [local_path(location) for location in source]
+
+
 class Tables:
     """A listed source. Every analysis reads its tables through this."""
 
@@ -93,15 +102,12 @@ class Tables:
         storage_options: StorageOptions | None = None,
         npkit_events: Location | None = None,
     ) -> None:
-        patterns = [labels] if isinstance(labels, str) else list(labels or ())
+        patterns = as_list(labels)
         pairs = [(name, str(value)) for name, value in (tags or {}).items()]
         header = None if npkit_events is None else local_path(npkit_events)
         self.storage = Storage(storage_options)
         options = _native.Options(patterns, pairs, header, self.storage.native)
-        several = isinstance(source, Iterable) and not isinstance(source, str)
-        several = several and not hasattr(source, "schema")
-        locations = cast("Iterable[Location]", source if several else [source])
-        self.files = _native.Sources([local_path(location) for location in locations], options)
+        self.files = _native.Sources(_paths(source), options)
         self.reporter = Reporter(strict)
         self.watch: Watch = lambda done, total: None
         self._archives: list[Archived] = []
@@ -119,10 +125,6 @@ class Tables:
             if all(pattern in archive.unmatched_patterns for archive in self._archives):
                 message = f"the label pattern {printable(pattern)} matches no file"
                 warnings.warn(message, stacklevel=3)
-
-    @classmethod
-    def of(cls, source: Source | Tables, **options: Unpack[ScanOptions]) -> Tables:
-        return source if isinstance(source, Tables) else cls(source, **options)
 
     @property
     def has_dumps(self) -> bool:
@@ -190,9 +192,7 @@ class Tables:
     def batches(self, table: str, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """Some columns of a table of any size, a piece at a time. The first piece is empty."""
         yield pl.DataFrame(_native.empty_table(table, self.labels)).select(columns)
-        if table in self._held:
-            yield from self._held[table].select(columns).collect_batches(chunk_size=1 << 16)
-        elif self._archives or self._filter is not None:
+        if self._archives or self._filter is not None:
             yield from self.lazy(table).select(columns).collect_batches(chunk_size=1 << 16)
         else:
             yield from (frame.select(columns) for _, frame in self._parse({table: columns}, None))

@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from polars_nccl._labels import as_list
+from polars_nccl._perf import Perf, load
 from polars_nccl._report import data, drawing
 from polars_nccl._suspects import survey
 from polars_nccl._tables import ScanOptions, Source, Tables
@@ -15,8 +17,6 @@ from polars_nccl._tables import ScanOptions, Source, Tables
 if TYPE_CHECKING:
     import altair as alt
     from typing_extensions import Unpack
-
-    from polars_nccl._perf import Perf
 
 __all__ = ["bandwidth", "events", "pairs", "paths", "time"]
 
@@ -32,7 +32,7 @@ def bandwidth(
     --------
     >>> pn.charts.bandwidth("examples/runs").save("bandwidth.json")
     """
-    return drawing.curves(data.curves(perf, by, **options), "busbw")
+    return _curves(perf, by, "busbw", options)
 
 
 def time(
@@ -44,7 +44,14 @@ def time(
     --------
     >>> pn.charts.time(pn.scan("examples/runs").filter(nranks=4)).save("time.json")
     """
-    return drawing.curves(data.curves(perf, by, **options), "time")
+    return _curves(perf, by, "time", options)
+
+
+def _curves(
+    perf: Perf, by: str | Sequence[str] | None, measure: str, options: ScanOptions
+) -> alt.TopLevelMixin:
+    named = as_list(by)
+    return drawing.curves(data.curves(load(perf, named, **options), named), measure)
 
 
 def pairs(
@@ -56,7 +63,7 @@ def pairs(
     --------
     >>> pn.charts.pairs("examples/pairs").save("pairs.json")
     """
-    return drawing.pairs(data.pairs(survey(Tables.of(source, **options), by)))
+    return drawing.pairs(data.pairs(survey(Tables(source, **options), by)))
 
 
 def paths(source: Source, **options: Unpack[ScanOptions]) -> alt.TopLevelMixin:
@@ -66,7 +73,7 @@ def paths(source: Source, **options: Unpack[ScanOptions]) -> alt.TopLevelMixin:
     --------
     >>> pn.charts.paths("examples/paths.log").save("paths.json")
     """
-    return drawing.paths(data.paths(Tables.of(source, **options)))
+    return drawing.paths(data.paths(Tables(source, **options)))
 
 
 def events(source: Source, **options: Unpack[ScanOptions]) -> alt.TopLevelMixin:
@@ -76,4 +83,4 @@ def events(source: Source, **options: Unpack[ScanOptions]) -> alt.TopLevelMixin:
     --------
     >>> pn.charts.events("examples/late_rank").save("events.json")
     """
-    return drawing.events(data.events(Tables.of(source, **options)))
+    return drawing.events(data.events(Tables(source, **options)))

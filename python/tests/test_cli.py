@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from polars_nccl._cli import progress
-from tests.support import RUNS, damaged_log, log, write
+from tests.support import ROOT, RUNS, damaged_log, log, write
 
 
 def test_summary_for_people(cli, tmp_path):
@@ -86,11 +86,21 @@ def test_could_not_run(cli, args, message):
     assert message in outcome.err
 
 
-def test_help_has_examples_and_loads_no_polars():
-    command = [sys.executable, "-X", "importtime", "-m", "polars_nccl", "summary", "--help"]
+def run_without_polars(*args):
+    command = [sys.executable, "-X", "importtime", "-m", "polars_nccl", *args]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "polars-nccl summary runs/" in done.stdout
+    assert "polars_nccl._text" in done.stderr
     assert "polars.dataframe" not in done.stderr
+    return done.stdout
+
+
+def test_help_has_examples_and_loads_no_polars():
+    assert "polars-nccl summary runs/" in run_without_polars("summary", "--help")
+
+
+def test_a_trace_of_raw_dumps_loads_no_polars(tmp_path):
+    run_without_polars("trace", ROOT / "examples" / "late_rank", "-o", tmp_path / "trace.json")
+    assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
 
 
 def test_a_closed_pipe_ends_quietly():

@@ -55,13 +55,11 @@ def check(
     >>> pn.check("examples/hang").select("code", "host", "rank").row(0)
     ('rank_behind', 'node2', 2)
     """
-    tables = Tables.of(source, **options)
-    expected = []
-    if expect is not None:
-        document = expectations.read_toml(expect, tables.storage)
-        expected = expectations.parse(
-            expectations.only_keys(document, ["expect"], str(expect)).get("expect")
-        )
+    return check_tables(Tables(source, **options), expect)
+
+
+def check_tables(tables: Tables, expect: Location | None) -> pl.DataFrame:
+    expected = [] if expect is None else expectations.read(expect, tables.storage)
     frames = tables.read({**evidence.COLUMNS, **{rule.table: None for rule in expected}})
     locations = dict(frames["files"].select("file_id", "location").collect().rows())
     jobs = jobs_of(evidence.rows_of(frames), locations)

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from polars_nccl._check.model import Communicator, Row, grouped
-from polars_nccl._tables import Columns
+from polars_nccl._tables import LAUNCH, Columns
 
-MEMBER = ["file_id", "test", "host", "pid"]
+_MEMBER = ["file_id", "test", "host", "pid"]
 _PLACE = ["test", "line", "host", "pid"]
 _SIGNATURE = ["collective", "count", "dtype", "redop", "root"]
 _COMM = ["file_id", "comm"]
@@ -28,13 +28,13 @@ def rows_of(tables: Mapping[str, pl.LazyFrame]) -> dict[str, list[Row]]:
     """The rows that belong to processes and launches, by table."""
 
     def once(frame: pl.LazyFrame, *same: str | pl.Expr) -> pl.LazyFrame:
-        key = pl.struct(*MEMBER, *same)
+        key = pl.struct(*_MEMBER, *same)
         return frame.with_columns(repeats=pl.len().over(key)).filter(key.is_first_distinct())
 
     shape = pl.col("message").str.replace_all(r"[^\s<:=(]*[0-9/][^\s>:,)]*", "").alias(" shape")
     made = (
         _collectives(tables)
-        .group_by("file", *MEMBER, "comm")
+        .group_by("file", *_MEMBER, "comm")
         .agg(pl.max("nranks", "op_count"), pl.min("line"), calls=pl.len(), last_call=pl.max("line"))
         .collect(engine="streaming")
         .sort("file", "line")
@@ -68,7 +68,7 @@ def rows_of(tables: Mapping[str, pl.LazyFrame]) -> dict[str, list[Row]]:
     # A fleet's healthy launches have many devices, which matter only beside other evidence.
     logged = any(rows for name, rows in found.items() if name not in ("tests", "perf"))
     odd = tables["tests"].filter(pl.col("status").ne_missing("passed") | logged)
-    found["devices"] = tables["devices"].join(odd, ["file_id", "test"], "semi").collect().to_dicts()
+    found["devices"] = tables["devices"].join(odd, LAUNCH, "semi").collect().to_dicts()
     return found
 
 

@@ -1,6 +1,5 @@
 """A user's acceptance rules."""
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -11,13 +10,10 @@ import polars as pl
 from polars_nccl import _native
 from polars_nccl._check.model import Finding
 from polars_nccl._labels import resolve
-from polars_nccl._storage import Location, Storage, local_path
+from polars_nccl._perf import NO_PROBE
+from polars_nccl._storage import Location, Storage
 from polars_nccl._text import counted
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from polars_nccl._toml import only_keys, read_toml
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,20 +27,8 @@ class Expectation:
     rows: Any = None
 
 
-def read_toml(path: Location, storage: Storage) -> dict[str, Any]:
-    try:
-        return tomllib.loads(storage.native.read_text(local_path(path)).removeprefix("\ufeff"))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ValueError(f"{path} is not valid TOML: {error}") from None
-
-
-def only_keys(table: object, allowed: Sequence[str], what: str) -> dict[str, Any]:
-    """A misspelt key would otherwise be a rule that silently checks nothing."""
-    if not isinstance(table, Mapping):
-        raise ValueError(f"{what} must be a table with some of: {', '.join(allowed)}")
-    if unknown := [key for key in table if key not in allowed]:
-        raise ValueError(f"{what} has no key {unknown[0]!r}; the keys are {', '.join(allowed)}")
-    return dict(table)
+def read(path: Location, storage: Storage) -> list[Expectation]:
+    return parse(only_keys(read_toml(path, storage), ["expect"], str(path)).get("expect"))
 
 
 def parse(entries: object) -> list[Expectation]:
@@ -127,9 +111,11 @@ def rehearse(rule: Expectation, labels: Sequence[str]) -> None:
 def misses(rule: Expectation, table: pl.LazyFrame) -> Iterator[Finding]:
     schema = table.collect_schema()
 
+    def column(name: str) -> str:
+        return name if name in schema else resolve(name, schema.names())
+
     def holds(name: str, wanted: object) -> pl.Expr:
-        column = name if name in schema else resolve(name, schema.names())
-        return _holds(column, schema[column], wanted)
+        return _holds(column(name), schema[column(name)], wanted)
 
     def miss(evidence: dict[str, Any], text: str) -> Finding:
         advice = "Look at the rows with `polars-nccl sql`; mend the machine, or the rule."
@@ -143,8 +129,7 @@ def misses(rule: Expectation, table: pl.LazyFrame) -> Iterator[Finding]:
         )
 
     if rule.table == "perf" and "stage" in schema and "stage" not in rule.where:
-        # A sweep's probes run with logging on, which slows them.
-        table = table.filter(pl.col("stage").ne_missing("probe"))
+        table = table.filter(NO_PROBE)
     chosen = table.filter(pl.lit(True), *(holds(*item) for item in rule.where.items()))
     count = chosen.select(rows=pl.len().cast(pl.Int64))
     wanted = {"min": 1} if rule.rows is None else rule.rows
@@ -159,11 +144,10 @@ def misses(rule: Expectation, table: pl.LazyFrame) -> Iterator[Finding]:
     demands += [(name, {"min": value}) for name, value in rule.min.items()]
     demands += [(name, {"max": value}) for name, value in rule.max.items()]
     for name, value in demands:
-        column = name if name in schema else resolve(name, schema.names())
         failing = chosen.filter(~holds(name, value)).with_columns(
             pl.len().over("file_id").alias(" n")
         )
         firsts = failing.filter(pl.col("file_id").is_first_distinct()).collect().to_dicts()
         for row in firsts:
             more = f" ({row[' n']} such rows)" if row[" n"] > 1 else ""
-            yield miss(row, f"{name} is {row[column]}, expected {_worded(value)}{more}")
+            yield miss(row, f"{name} is {row[column(name)]}, expected {_worded(value)}{more}")

@@ -9,6 +9,7 @@ from polars_nccl._check.model import Finding, Job, Row, grouped
 
 PEER_CLOSED = r"Connection closed by remote peer|Connection reset by peer"
 RDMA_FAILED = r"Got completion.*(?:error|status=)"
+VERSION_ADVICE = "Give every host the same NCCL; check LD_LIBRARY_PATH and the container image."
 _FLUSH = re.compile(r"Got completion.*(?:error 5|status=5|status=\w+\(5)\b")
 
 
@@ -53,7 +54,7 @@ CAUSES = [
         "versions_differ",
         r"Mismatched NCCL version",
         False,
-        "Give every host the same NCCL; check LD_LIBRARY_PATH and the container image.",
+        VERSION_ADVICE,
     ),
     Known(
         "no_algorithm",

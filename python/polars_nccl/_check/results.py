@@ -8,6 +8,10 @@ from polars_nccl._sweep import outcome
 from polars_nccl._text import counted, listed, size
 
 
+def _hosts(test: Row) -> list[Row]:
+    return [{"host": host} for host in test["hosts"] or ()]
+
+
 def independent_copies(job: Job) -> Iterator[Finding]:
     for test in job.rows["tests"]:
         if test["copies"] > 1:
@@ -26,7 +30,7 @@ def wrong_results(job: Job) -> Iterator[Finding]:
         "Do not use these hosts until they pass. Rerun on halves of them, and with "
         "NCCL_PROTO=Simple, to find the GPU, link or protocol that corrupts data."
     )
-    hosts = [{"host": host} for test in job.rows["tests"] for host in test["hosts"] or ()]
+    hosts = [host for test in job.rows["tests"] for host in _hosts(test)]
     if rows := job.rows["perf"]:
         sizes = listed(size(row["size_bytes"]) for row in rows)
         message = f"wrong results in {counted(len(rows), 'row')}, at {sizes}"
@@ -40,7 +44,7 @@ def test_failed(job: Job) -> Iterator[Finding]:
     for test in job.rows["tests"]:
         if test["status"] != "failed" or job.rows["perf"] or test["out_of_bounds"]:
             continue
-        hosts = [{"host": host} for host in test["hosts"] or ()]
+        hosts = _hosts(test)
         advice = "Rerun with NCCL_DEBUG=INFO. The host that reports a failure may be its victim."
         # A device error is the one failure that no other host can have caused.
         if own := re.match(r"(\S+): Test (?:CUDA|HIP) failure", test["failure"]):
@@ -59,7 +63,7 @@ def test_incomplete(job: Job) -> Iterator[Finding]:
                 test,
                 "the output stops before the verdict: the test hung, was killed or still runs",
                 "Rerun with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,COLL to see where it stops.",
-                [{"host": host} for host in test["hosts"] or ()],
+                _hosts(test),
             )
 
 

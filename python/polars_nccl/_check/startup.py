@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from polars_nccl._check.known import VERSION_ADVICE
 from polars_nccl._check.model import (
     Communicator,
     Finding,
@@ -139,7 +140,7 @@ def init_incomplete(job: Job) -> Iterator[Finding]:
 
 
 def _processes(rows: list[Row]) -> list[Row]:
-    return list({(row["host"], row["pid"]): row for row in reversed(rows) if row["host"]}.values())
+    return list({process_of(row): row for row in reversed(rows) if row["host"]}.values())
 
 
 def versions_differ(job: Job) -> Iterator[Finding]:
@@ -152,7 +153,7 @@ def versions_differ(job: Job) -> Iterator[Finding]:
             job.severity,
             odd[0],
             f"the ranks run different libraries: {'; '.join(parts)}",
-            "Give every host the same NCCL; check LD_LIBRARY_PATH and the container image.",
+            VERSION_ADVICE,
             [job.process(banner) for banner in odd],
         )
 
@@ -161,7 +162,7 @@ def settings_differ(job: Job) -> Iterator[Finding]:
     up = _processes([comm for comm in job.rows["comms"] if comm["completed"]])
     for name, rows in grouped(job.rows["settings"], lambda row: row["setting"]).items():
         rows = _processes(rows)
-        have = {(row["host"], row["pid"]) for row in rows}
+        have = set(map(process_of, rows))
         # Early versions let only rank 0 report these, although every rank has them.
         early = name.endswith(("RINGS", "BUFFSIZE")) and all(map(is_leader, job.rows["banners"]))
         only_first = early and all(job.process(row)["rank"] == 0 for row in rows)

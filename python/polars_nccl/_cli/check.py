@@ -1,20 +1,22 @@
 """`polars-nccl check`"""
 
 from argparse import Namespace
-from typing import cast
 
 import polars as pl
 
-from polars_nccl._check import check
+from polars_nccl._check import check_tables
+from polars_nccl._check.model import Row
+from polars_nccl._check.wording import culprit, place
 from polars_nccl._cli import progress, say
 from polars_nccl._cli.output import show
 from polars_nccl._cli.sources import open_tables
-from polars_nccl._tables import Source
 from polars_nccl._text import printable
+
+_CANDIDATES_SHOWN = 8
 
 
 def run(args: Namespace) -> bool:
-    return show_findings(check(cast("Source", open_tables(args)), expect=args.expect), args.format)
+    return show_findings(check_tables(open_tables(args), args.expect), args.format)
 
 
 def show_findings(findings: pl.DataFrame, form: str) -> bool:
@@ -28,13 +30,15 @@ def show_findings(findings: pl.DataFrame, form: str) -> bool:
         for (job,), own in findings.group_by("job", maintain_order=True):
             print(printable(job))
             for row in own.iter_rows(named=True):
-                rank = None if row["rank"] is None else f"rank {row['rank']}"
-                culprit = ", ".join(filter(None, [row["host"], rank]))
-                culprit = culprit or " or ".join((row["candidates"] or [])[:8])
-                culprit += " or others" * (len(row["candidates"] or []) > 8)
-                place = ":".join(str(row[key]) for key in ("file", "line") if row[key] is not None)
-                heading = f"{row['severity']} {row['code']}" + (f": {culprit}" if culprit else "")
-                print(f"  {printable(heading)}")
-                for line in filter(None, [row["message"], place and f"at {place}", row["advice"]]):
-                    print(f"      {printable(line)}")
+                _print(row)
     return "error" in findings["severity"]
+
+
+def _print(finding: Row) -> None:
+    candidates, where = finding["candidates"] or [], place(finding)
+    blamed = culprit(finding) or " or ".join(candidates[:_CANDIDATES_SHOWN])
+    blamed += " or others" * (len(candidates) > _CANDIDATES_SHOWN)
+    heading = f"{finding['severity']} {finding['code']}" + (blamed and f": {blamed}")
+    print(f"  {printable(heading)}")
+    for line in filter(None, [finding["message"], where and f"at {where}", finding["advice"]]):
+        print(f"      {printable(line)}")

@@ -6,11 +6,12 @@ import polars as pl
 
 from polars_nccl import _circumstances
 from polars_nccl._cli import say
-from polars_nccl._cli.output import show
+from polars_nccl._cli.output import is_for_programs, show
 from polars_nccl._cli.sources import open_tables
 from polars_nccl._compare import compare
 from polars_nccl._labels import matching
-from polars_nccl._perf import LAUNCH, perf_tables
+from polars_nccl._perf import perf_tables
+from polars_nccl._tables import LAUNCH
 from polars_nccl._text import counted, listed, size
 
 Side = dict[str, pl.LazyFrame]
@@ -94,8 +95,7 @@ def _show_differences(differences: pl.DataFrame, form: str) -> None:
         (item, *(listed(values) if values else None for values in sides))
         for item, *sides in differences.rows()
     ]
-    if form in ("csv", "json"):
-        # A program that reads the output expects one table.
+    if is_for_programs(form):
         for item, before, after in rows:
             say(f"{item} differs: {before or '-'} before, {after or '-'} after")
     elif rows:

@@ -3,7 +3,6 @@
 from argparse import Namespace
 from contextlib import ExitStack
 from dataclasses import asdict
-from typing import cast
 
 import polars as pl
 
@@ -11,8 +10,7 @@ from polars_nccl._cli import time_to_tidy
 from polars_nccl._cli.output import show
 from polars_nccl._cli.sources import open_tables
 from polars_nccl._extras import need
-from polars_nccl._ingest import ingest
-from polars_nccl._tables import Source
+from polars_nccl._ingest import ingest_tables
 
 
 def run(args: Namespace) -> None:
@@ -21,8 +19,8 @@ def run(args: Namespace) -> None:
         if args.dask is not None:
             client = stack.enter_context(need("distributed", "dask").Client(args.dask))
             executor = client.get_executor()
-        tables = cast("Source", open_tables(args))
+        tables = open_tables(args)
         with time_to_tidy():
-            report = asdict(ingest(tables, args.to, executor=executor, reparse=args.reparse))
+            report = asdict(ingest_tables(tables, args.to, executor, args.reparse))
     report["rows"] = sum(report["rows"].values())
     show(pl.DataFrame([report]), args.format)

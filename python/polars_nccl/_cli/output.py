@@ -23,6 +23,11 @@ def show(frame: pl.DataFrame, form: str) -> None:
     {"table": _table, "markdown": _markdown, "csv": _csv, "json": _json}[form](frame)
 
 
+def is_for_programs(form: str) -> bool:
+    """A program expects one table, so whatever else a command has to say goes to standard error."""
+    return form in ("csv", "json")
+
+
 def _chunks(frame: pl.DataFrame) -> Iterator[tuple[bool, pl.DataFrame]]:
     """Pieces, and whether each is the first. As text, a whole frame may not fit in memory."""
     for start in range(0, max(frame.height, 1), _CHUNK_ROWS):

@@ -1,12 +1,10 @@
 """`polars-nccl report`"""
 
 from argparse import Namespace
-from typing import cast
 
 from polars_nccl._cli.sources import open_tables
-from polars_nccl._report import write_report
-from polars_nccl._tables import Source
+from polars_nccl._report import report_tables
 
 
 def run(args: Namespace) -> None:
-    write_report(cast("Source", open_tables(args)), args.output, by=args.by, expect=args.expect)
+    report_tables(open_tables(args), args.output, args.by, args.expect)

@@ -5,7 +5,7 @@ from argparse import Namespace
 import polars as pl
 
 from polars_nccl._cli import say
-from polars_nccl._cli.output import show
+from polars_nccl._cli.output import is_for_programs, show
 from polars_nccl._cli.sources import open_tables
 from polars_nccl._perf import LAUNCH_TIMES
 from polars_nccl._summary import measurements, require_baseline, summary_of
@@ -20,10 +20,8 @@ def run(args: Namespace) -> None:
             )
     named = [*(args.by or ()), *baseline]
     found = measurements(open_tables(args), named)
-    # A program that reads the output expects one table.
-    chosen = (
-        [args.table] if args.table else list(found)[: 1 if args.format in ("csv", "json") else None]
-    )
+    most = 1 if is_for_programs(args.format) else None
+    chosen = [args.table] if args.table else list(found)[:most]
     for name in chosen:
         if name not in found:
             raise ValueError(f"the source has no rows in {name}")

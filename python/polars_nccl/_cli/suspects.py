@@ -33,7 +33,6 @@ def run(args: Namespace) -> None:
     for verdict, hosts in found.verdicts(expected).items():
         if hosts or verdict in ("good", "bad") or (expected and verdict == "untested"):
             line = f"{verdict}: {compress(hosts)}".rstrip()
-            # A program that reads the output expects one table.
             if args.format == "table":
                 print(printable(line))
             else:

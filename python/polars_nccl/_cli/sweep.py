@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from polars_nccl._check import check_expectations
 from polars_nccl._cli import say
 from polars_nccl._cli.check import show_findings
-from polars_nccl._cli.output import show
+from polars_nccl._cli.output import is_for_programs, show
 from polars_nccl._summary import measurements, summary_of
 from polars_nccl._sweep import plan as plans
 from polars_nccl._sweep import runner
@@ -34,7 +34,7 @@ def run(args: Namespace) -> bool:
     missed = check_expectations(tables, plan.expected)
     if missed.is_empty() and plan.expected:
         say(f"{counted(len(plan.expected), 'expectation')} met")
-    elif args.format in ("csv", "json"):
+    elif is_for_programs(args.format):
         for message in missed["message"]:
             say(f"expectation_failed: {message}")
     elif missed.height:

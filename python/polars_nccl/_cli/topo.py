@@ -7,7 +7,7 @@ from argparse import Namespace
 import polars as pl
 
 from polars_nccl._cli import say
-from polars_nccl._cli.output import show
+from polars_nccl._cli.output import is_for_programs, show
 from polars_nccl._cli.sources import open_tables
 from polars_nccl._text import printable
 from polars_nccl._topo import differences as compared
@@ -31,17 +31,21 @@ def _show(args: Namespace) -> None:
 def _paths(args: Namespace) -> None:
     topology = Topology.read(args.file)
     paths = topology.paths(args.nccl_version, dict(args.env))
-    show(paths if args.format in ("csv", "json") else matrix(paths, topology.nodes), args.format)
+    show(paths if is_for_programs(args.format) else matrix(paths, topology.nodes), args.format)
 
 
 def _diff(args: Namespace) -> None:
     if len(args.sources) == 2 and all(map(os.path.isfile, args.sources)):
-        return _diff_two(args)
+        _diff_two(args)
+    else:
+        _diff_fleet(args)
+
+
+def _diff_fleet(args: Namespace) -> None:
     groups, found = compared.fleet_groups(open_tables(args).read(dict.fromkeys(compared.TABLES)))
-    if args.format in ("csv", "json"):
-        return show(
-            groups.join(found, "fingerprint", "left", maintain_order="left_right"), args.format
-        )
+    if is_for_programs(args.format):
+        show(groups.join(found, "fingerprint", "left", maintain_order="left_right"), args.format)
+        return
     more = pl.when(pl.col("machines") > _FILES_SHOWN).then(pl.lit(" …")).otherwise(pl.lit(""))
     show(
         groups.with_columns(pl.col("files").list.head(_FILES_SHOWN).list.join(" ") + more),
@@ -50,7 +54,6 @@ def _diff(args: Namespace) -> None:
     if found.height:
         print()
         show(found, args.format)
-    return None
 
 
 def _diff_two(args: Namespace) -> None:

@@ -2,12 +2,10 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import Literal, cast
 
 from polars_nccl._cli import say
 from polars_nccl._cli.sources import open_tables
-from polars_nccl._npkit.trace import write_trace
-from polars_nccl._tables import Source
+from polars_nccl._npkit.trace import Dialect, trace_tables
 from polars_nccl._text import counted
 
 
@@ -15,13 +13,13 @@ def run(args: Namespace) -> None:
     sources = [*args.sources, *filter(None, [args.npkit_dump_dir, args.input_dir])]
     if not sources or (args.output is None) == (args.output_dir is None):
         raise ValueError("give a SOURCE, and either -o FILE or --output_dir FOLDER")
-    dialect: Literal["native", "npkit", "msccl"] = "native"
+    dialect: Dialect = "native"
     path = args.output
     if args.output_dir is not None:
         dialect = "msccl" if args.input_dir else "npkit"
         path = Path(args.output_dir, "npkit_event_trace.json")
-    spans = write_trace(
-        cast("Source", open_tables(args, sources)),
+    spans = trace_tables(
+        open_tables(args, sources),
         path,
         ranks=args.rank,
         events=args.event,

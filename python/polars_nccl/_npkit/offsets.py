@@ -36,7 +36,7 @@ def clock_offsets(source: Source, **options: Unpack[ScanOptions]) -> pl.DataFram
     >>> offsets.select((pl.col("low_ns") <= 0) & (pl.col("high_ns") >= 0)).to_series().all()
     True
     """
-    tables = Tables.of(source, **options)
+    tables = Tables(source, **options)
     tables.require_dumps()
     calls = read_calls(tables, ["offset_ns", "low_ns", "high_ns", "calls", "reason"])
     found = calls.ranks.join(estimate(calls), RANK, "left", maintain_order="left")

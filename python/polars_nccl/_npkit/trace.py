@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 
 from polars_nccl import _native
 from polars_nccl._files import replacing
+from polars_nccl._labels import as_list
 from polars_nccl._npkit.jobs import job_numbers
 from polars_nccl._storage import Location
 from polars_nccl._tables import ScanOptions, Source, Tables
@@ -26,6 +27,7 @@ _COLUMNS = [
 ]
 _NEVER = 2**63 - 1
 
+Dialect = Literal["native", "npkit", "msccl"]
 Rank = tuple[int, int]
 """A `file_id` and a rank."""
 T = TypeVar("T", int, str)
@@ -40,7 +42,7 @@ def write_trace(
     start: float | None = None,
     end: float | None = None,
     apply_offsets: bool = False,
-    dialect: Literal["native", "npkit", "msccl"] = "native",
+    dialect: Dialect = "native",
     **options: Unpack[ScanOptions],
 ) -> int:
     """Writes the spans of NPKit dumps as Chrome trace JSON, and returns how many.
@@ -67,11 +69,24 @@ def write_trace(
     >>> pn.write_trace("examples/late_rank", "trace.json.gz", ranks=[2], events="ALL_REDUCE_RING")
     40
     """
+    tables = Tables(source, **options)
+    return trace_tables(tables, path, ranks, events, start, end, apply_offsets, dialect)
+
+
+def trace_tables(
+    tables: Tables,
+    path: Location,
+    ranks: Iterable[int] | None,
+    events: str | Iterable[str] | None,
+    start: float | None,
+    end: float | None,
+    apply_offsets: bool,
+    dialect: Dialect,
+) -> int:
     if any(time is not None and math.isnan(time) for time in (start, end)):
         raise ValueError("start and end must be seconds, not nan")
     if start is not None and end is not None and start > end:
         raise ValueError(f"start ({start:g}) is after end ({end:g})")
-    tables = Tables.of(source, **options)
     tables.require_dumps()
     survey = _native.TraceSurvey()
     for batch in tables.arrow("npkit_spans", ["file", "file_id", "rank", "event", "start_ns"]):
@@ -86,7 +101,7 @@ def write_trace(
     ]
     names = None
     if events is not None:
-        names = [name.upper() for name in ([events] if isinstance(events, str) else events)]
+        names = [name.upper() for name in as_list(events)]
         names = [re.sub("^NPKIT_EVENT_|_(ENTRY|EXIT)$", "", name) for name in names]
         names = _among("event", names, survey.events)
     window = None if start is None and end is None else (_ns(start, -_NEVER), _ns(end, _NEVER))
@@ -100,7 +115,7 @@ def write_trace(
         message = (
             f'left out {counted(timeless, "span")} without a duration; see the "problems" table'
         )
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(message, stacklevel=3)
     return written
 
 
@@ -122,7 +137,7 @@ def _offsets(tables: Tables, ranks: Collection[Rank]) -> dict[Rank, int]:
     known = {(file_id, rank): offset for file_id, rank, offset in rows}
     if unknown := sum(rank not in known for rank in ranks):
         message = f"{unknown} of {len(ranks)} ranks keep their own clock; see clock_offsets"
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=4)
     return {rank: known.get(rank, 0) for rank in ranks}
 
 

@@ -6,16 +6,18 @@ import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from polars_nccl import _native
-from polars_nccl._check import SEVERITIES, check
+from polars_nccl._check import SEVERITIES, check_tables
 from polars_nccl._check.model import Row, grouped
+from polars_nccl._check.wording import culprit, place
 from polars_nccl._extras import need
 from polars_nccl._files import replacing
 from polars_nccl._hostlist import compress
+from polars_nccl._labels import as_list
 from polars_nccl._perf import perf_tables
 from polars_nccl._report import data, page
 from polars_nccl._storage import Location
@@ -57,9 +59,14 @@ def write_report(
     --------
     >>> pn.write_report("examples/pairs", "report.html")
     """
+    report_tables(Tables(source, **options), path, by, expect)
+
+
+def report_tables(
+    tables: Tables, path: Location, by: str | Sequence[str] | None, expect: Location | None
+) -> None:
     library = need("vl_convert", "report").javascript_bundle
     version = need("altair", "report").SCHEMA_VERSION.rsplit(".", 1)[0]
-    tables = Tables.of(source, **options)
     with replacing(path) as draft:
         tables.hold(name for name in _native.table_names() if not name.startswith("npkit"))
         found = survey(tables, by)
@@ -69,7 +76,7 @@ def write_report(
             _overview(tables, files),
             page.heading("Findings"),
             *_suspects(found),
-            *_findings(check(cast("Source", tables), expect=expect)),
+            *_findings(check_tables(tables, expect)),
             *_problems(tables),
             page.gallery(charts),
         ]
@@ -106,7 +113,7 @@ def _suspects(found: Survey) -> Iterator[str]:
     )
     if table.is_empty():
         return
-    tests = table.select(data.test_title(*found.judged.keys.columns[:-3])).to_series()
+    tests = table.select(data.test_title(*found.judged.by)).to_series()
     rows = [
         (row["action"], row["kind"], compress(row["hosts"]), test, row["evidence"])
         for test, row in zip(tests, table.iter_rows(named=True), strict=True)
@@ -121,9 +128,8 @@ def _findings(findings: pl.DataFrame) -> Iterator[str]:
     alike = grouped(ordered.to_dicts(), itemgetter("severity", "code", "message", "advice"))
     rows = []
     for (severity, code, message, advice), own in alike.items():
-        place = ":".join(str(own[0][key]) for key in ("file", "line") if own[0][key] is not None)
-        place += f" and {counted(len(own) - 1, 'other')}" * (len(own) > 1)
-        rows.append((severity, code, _culprits(own), message, place, advice))
+        where = place(own[0]) + f" and {counted(len(own) - 1, 'other')}" * (len(own) > 1)
+        rows.append((severity, code, _culprits(own), message, where, advice))
     columns = ["severity", "finding", "culprit or candidates", "what", "where", "next"]
     yield page.table(columns, rows) if rows else page.paragraph("No single job shows a fault.")
 
@@ -132,8 +138,7 @@ def _culprits(findings: Sequence[Row]) -> str:
     """The commonest first."""
     counts: Counter[str] = Counter()
     for row in findings:
-        rank = None if row["rank"] is None else f"rank {row['rank']}"
-        counts.update(row["candidates"] or [", ".join(filter(None, [row["host"], rank]))])
+        counts.update(row["candidates"] or [culprit(row)])
     return listed(name + f" ({n} times)" * (n > 1) for name, n in counts.most_common() if name)
 
 
@@ -148,7 +153,8 @@ def _problems(tables: Tables) -> Iterator[str]:
 def _charts(tables: Tables, found: Survey, by: str | Sequence[str] | None) -> Iterator[str]:
     from polars_nccl._report import drawing
 
-    curves = data.curves(tables, _telling_labels(tables) if by is None else by)
+    named = _telling_labels(tables) if by is None else as_list(by)
+    curves = data.curves(perf_tables(tables, {}, named)["perf"], named)
     spread = "The median, in a band from the 5th to the 95th percentile."
     sections: list[tuple[str, str, data.Plot, Callable[[data.Plot], drawing.Grid]]] = [
         ("Bus bandwidth", spread, curves, lambda plot: drawing.curves(plot, "busbw")),

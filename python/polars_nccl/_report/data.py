@@ -5,23 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import polars as pl
 
-from polars_nccl._compare import SAME_SPELLING
 from polars_nccl._expressions import busbw
 from polars_nccl._hostlist import natural
 from polars_nccl._labels import resolve_all
-from polars_nccl._perf import KEYS, Perf, load
+from polars_nccl._perf import KEYS, SAME_SPELLING
+from polars_nccl._summary import EVENT
 from polars_nccl._suspects import Survey
 from polars_nccl._suspects.explain import Explanation
 from polars_nccl._suspects.groups import Group
-from polars_nccl._tables import ScanOptions, Tables
+from polars_nccl._tables import Tables
 from polars_nccl._text import counted, listed, size
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _MOST_PANELS = 12
 MOST_SERIES = 10
@@ -57,18 +53,14 @@ def test_title(*labels: str) -> pl.Expr:
     return pl.concat_str(parts, separator=", ", ignore_nulls=True)
 
 
-def curves(
-    perf: Perf | Tables, by: str | Sequence[str] | None, **options: Unpack[ScanOptions]
-) -> Plot:
-    named = [by] if isinstance(by, str) else list(by or ())
-    frame = load(perf, named, **options)
-    columns = resolve_all(named, frame.collect_schema().names())
+def curves(perf: pl.LazyFrame, by: Sequence[str]) -> Plot:
+    columns = resolve_all(by, perf.collect_schema().names())
     values = [pl.col(name).cast(pl.String).fill_null("unlabelled") for name in columns]
     time = pl.coalesce("time_us", "in_place_time_us")
     # Small sizes' bandwidths are printed as 0.00.
     bus = pl.coalesce(busbw(time_us=time), "busbw_gbs", "in_place_busbw_gbs")
     rows = (
-        frame.filter(pl.col("size_bytes") > 0, time > 0, time.is_finite())
+        perf.filter(pl.col("size_bytes") > 0, time > 0, time.is_finite())
         .select(
             *(SAME_SPELLING.get(key, pl.col(key)).alias(key) for key in KEYS),
             placement=pl.when(pl.col("time_us").is_null()).then(pl.lit("in place")),
@@ -95,14 +87,13 @@ def curves(
     )
     panels = _commonest(rows.drop(*KEYS[:-1], "placement"), "panel", _MOST_PANELS, "tests")
     series = _commonest(panels.rows, "series", MOST_SERIES, "lines")
-    lines = [f"There is a line for each {' and '.join(named)}."] * bool(named)
+    lines = [f"There is a line for each {' and '.join(by)}."] * bool(by)
     return Plot(series.rows, [*lines, *panels.notes, *series.notes])
 
 
 def pairs(found: Survey) -> Plot:
     """A cell for each two hosts, or blocks of hosts, in the order of their `row` and `column`."""
-    keys = found.judged.keys
-    titles = keys.select(test_title(*keys.columns[:-3])).to_series()
+    titles = found.judged.keys.select(test_title(*found.judged.by)).to_series()
     panels = [
         (title, two, explanation)
         for title, stratum, explanation in zip(
@@ -191,11 +182,10 @@ def events(tables: Tables) -> Plot:
         return Plot(pl.DataFrame())
     columns = ["rank", "side", "event", "event_id", "duration_ns"]
     spans = tables.read({"npkit_spans": [*columns, "damaged"]}, {"npkit_spans": ~pl.col("damaged")})
-    name = pl.coalesce(pl.col("event").cast(pl.String), pl.format("event {}", "event_id"))
     time = pl.col("duration_ns") / 1e3
     rows = (
         spans["npkit_spans"]
-        .group_by("file", "rank", event=pl.format("{} ({})", name, pl.col("side").cast(pl.String)))
+        .group_by("file", "rank", event=pl.format("{} ({})", EVENT, pl.col("side").cast(pl.String)))
         .agg(time=time.median(), total_ms=time.sum() / 1e3, samples=pl.len())
         .filter(pl.col("time") > 0)
         .sort("file", "event", "rank")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from polars_nccl._hostlist import compress
+from polars_nccl._labels import as_list
 from polars_nccl._suspects.explain import Explanation, Suspect, explain
 from polars_nccl._suspects.runs import Judged, judge
 from polars_nccl._tables import ScanOptions, Source, Tables
@@ -20,7 +21,7 @@ from polars_nccl._text import counted
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-MARGIN = 0.15
+_MARGIN = 0.15
 _SCHEMA = pl.Schema(
     {
         "kind": pl.String(),
@@ -75,7 +76,7 @@ def suspects(
     source: Source,
     *,
     by: str | Sequence[str] | None = None,
-    margin: float = MARGIN,
+    margin: float = _MARGIN,
     **options: Unpack[ScanOptions],
 ) -> pl.DataFrame:
     """The simplest explanation of slow and failed runs, for each collective and rank count.
@@ -100,16 +101,15 @@ def suspects(
     >>> pn.suspects("examples/pairs").select("kind", "hosts", "action").rows()
     [('host', ['gpu03'], 'drain')]
     """
-    found = survey(Tables.of(source, **options), by, margin)
+    found = survey(Tables(source, **options), by, margin)
     found.warn_of_gaps()
     return found.table
 
 
-def survey(tables: Tables, by: str | Sequence[str] | None, margin: float = MARGIN) -> Survey:
+def survey(tables: Tables, by: str | Sequence[str] | None, margin: float = _MARGIN) -> Survey:
     if not 0 < margin < 1:
         raise ValueError(f"the margin is a fraction, such as 0.15 for 15%; found {margin}")
-    named = [by] if isinstance(by, str) else list(by or ())
-    judged = judge(tables, named, margin, _SCHEMA.names())
+    judged = judge(tables, as_list(by), margin, _SCHEMA.names())
     return Survey(judged, [explain(stratum) for stratum in judged.strata])
 
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polars_nccl._compare import SAME_SPELLING
 from polars_nccl._labels import resolve_all, result_names
-from polars_nccl._perf import LAUNCH, perf_tables
+from polars_nccl._perf import SAME_SPELLING, perf_tables
 from polars_nccl._suspects.groups import Measured, Stratum, stratum_of
-from polars_nccl._tables import Tables
+from polars_nccl._tables import LAUNCH, Tables
 
-STRATUM = ["collective", "nranks", "nnodes"]
-_TESTS = ["test", "format", "hosts", "status", "gpu", *STRATUM]
+_STRATUM = ["collective", "nranks", "nnodes"]
+_TESTS = ["test", "format", "hosts", "status", "gpu", *_STRATUM]
 _MODE_WIDTH = 0.11
 # Smaller sizes measure latency more than bandwidth.
 _BANDWIDTH_BYTES = 2**24
@@ -27,13 +26,18 @@ class Judged:
     nameless: int
     """The launches that name no host."""
 
+    @property
+    def by(self) -> list[str]:
+        """The keys that the user chose."""
+        return [key for key in self.keys.columns if key not in _STRATUM]
+
 
 def judge(tables: Tables, by: Sequence[str], margin: float, results: Sequence[str]) -> Judged:
     found = perf_tables(tables, {"tests": None if set(by) - set(tables.labels) else _TESTS})
-    renamed = result_names(tables.labels, [name for name in results if name not in STRATUM])
+    renamed = result_names(tables.labels, [name for name in results if name not in _STRATUM])
     tests = found["tests"].rename(renamed).collect()
     chosen = resolve_all(by, [name for name in tests.columns if name != "hosts"])
-    keys = [*(key for key in dict.fromkeys(chosen) if key not in STRATUM), *STRATUM]
+    keys = [*(key for key in dict.fromkeys(chosen) if key not in _STRATUM), *_STRATUM]
     named = tests.filter(pl.col("hosts").list.len() > 0)
     failed = pl.col("status").ne("passed").fill_null(False)
     speeds = _speeds(found["perf"], named.filter(~failed).lazy(), keys).collect()

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from polars_nccl._check import expectations
-from polars_nccl._check.expectations import Expectation, only_keys
+from polars_nccl._check.expectations import Expectation
 from polars_nccl._storage import Storage, local_path
+from polars_nccl._toml import only_keys, read_toml
 from polars_nccl._topo.edits import EDITS
 
 _KEYS = [
@@ -46,7 +47,7 @@ class Plan:
 
 
 def read(path: str, output: str | None = None) -> Plan:
-    plan = only_keys(expectations.read_toml(path, Storage(None)), _KEYS, path)
+    plan = only_keys(read_toml(path, Storage(None)), _KEYS, path)
     file = Path(local_path(path)).absolute()
     command = _command(plan.get("command"), "command")
     variants = []

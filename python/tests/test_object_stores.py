@@ -41,7 +41,7 @@ def test_from_a_bucket_to_a_bucket(s3):
 
 def test_objects_globs_and_the_environment(s3, cli, monkeypatch):
     runs = s3.folder()
-    for name in ["a.log", "sub/b.log", "sub/c.txt", "sub2/d.log"]:
+    for name in ["a.log", "sub/b.log", "sub/c.txt", "sub2/d.log", "n1/night=1/e.log"]:
         s3.put(f"{runs}/{name}", log())
     for name, value in s3.options.items():
         monkeypatch.setenv(name.upper(), value)
@@ -49,10 +49,11 @@ def test_objects_globs_and_the_environment(s3, cli, monkeypatch):
         "a.log": ["a.log"],
         "sub": ["b.log", "c.txt"],
         "*/*.log": ["sub/b.log", "sub2/d.log"],
+        "n?/night=1/*": ["n1/night=1/e.log"],
     }.items():
         assert rows(f"{runs}/{source}", "files")["file"].to_list() == files
     assert cli("ingest", runs, "--to", f"{runs}-archive").status == 0
-    assert cli("summary", f"{runs}-archive", "--format", "csv").csv["samples"].to_list() == [4, 4]
+    assert cli("summary", f"{runs}-archive", "--format", "csv").csv["samples"].sum() == 10
     with pytest.raises(FileNotFoundError, match="there is nothing at"):
         pn.scan(f"{runs}/su")
 

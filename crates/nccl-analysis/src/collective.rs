@@ -3,6 +3,7 @@
 /// An operation that nccl-tests or rccl-tests measures.
 #[allow(missing_docs)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Collective {
     AllGather,
     AllReduce,

@@ -5,6 +5,7 @@
 
 /// The three statistics of a sample.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Stats {
     /// The 50th percentile.
     pub median: f64,

@@ -10,6 +10,7 @@ use crate::{Error, Options, Result};
 
 /// The labels of a list of paths.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Labels {
     /// The columns' names: those of patterns, then of folders, then of tags.
     pub names: Vec<String>,

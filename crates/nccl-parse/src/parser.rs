@@ -57,11 +57,6 @@ impl<'a> Parser<'a> {
         self.record(origin, |_| Err(error))
     }
 
-    /// Whether `emit` has asked to stop.
-    pub fn stopped(&self) -> bool {
-        self.sink.stopped()
-    }
-
     /// Emits the rows that have not filled a batch.
     pub fn finish(mut self) {
         self.sink.flush_all();

@@ -73,6 +73,11 @@ impl Problems {
         }
     }
 
+    /// Notes where a document broke off.
+    pub fn add_fault(&mut self, code: Code, line: i64, reason: &str) {
+        self.add(code, Some(line), || format!("kept what comes before this fault: {reason}"));
+    }
+
     pub fn has(&self, code: Code) -> bool {
         self.0.iter().any(|problem| problem.code == code)
     }

@@ -21,8 +21,12 @@ pub(crate) struct Settings {
 
 impl From<Settings> for IngestOptions {
     fn from(Settings { reparse, strict, commit_seconds, storage }: Settings) -> Self {
-        let commit_interval = Duration::try_from_secs_f64(commit_seconds).unwrap_or_default();
-        Self { reparse, strict, commit_interval, storage: storage.get().0.clone() }
+        let mut options = Self::default();
+        options.reparse = reparse;
+        options.strict = strict;
+        options.commit_interval = Duration::try_from_secs_f64(commit_seconds).unwrap_or_default();
+        options.storage = storage.get().0.clone();
+        options
     }
 }
 

@@ -64,7 +64,8 @@ impl Options {
 
     /// The labels' names, their values for each path, and the patterns that matched none.
     fn label(&self, paths: Vec<String>) -> PyResult<(Vec<String>, LabelRows, Vec<String>)> {
-        let Labels { names, values, unmatched } = Labels::of(&paths, &self.0).map_err(exception)?;
+        let Labels { names, values, unmatched, .. } =
+            Labels::of(&paths, &self.0).map_err(exception)?;
         Ok((names, values, unmatched))
     }
 }

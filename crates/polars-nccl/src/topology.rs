@@ -76,7 +76,7 @@ impl Topology {
     ) -> PyResult<(Batches, Vec<String>)> {
         let version = version.map_or(Ok(Version::LATEST), str::parse).map_err(invalid)?;
         let found = topology::paths(&self.tree()?, version, &|name| env.get(name).cloned());
-        let topology::Paths { entries, caveats } = found.map_err(invalid)?;
+        let topology::Paths { entries, caveats, .. } = found.map_err(invalid)?;
         let texts = |text: fn(&Path) -> String| -> ArrayRef {
             Arc::new(StringViewArray::from_iter_values(entries.iter().map(text)))
         };

@@ -26,9 +26,17 @@ impl Write for Sink {
         }
     }
 
-    /// Completes the file.
     fn flush(&mut self) -> io::Result<()> {
-        if let Sink::Gzip(encoder) = self { encoder.try_finish() } else { Ok(()) }
+        match self {
+            Sink::Plain(file) => file.flush(),
+            Sink::Gzip(encoder) => encoder.flush(),
+        }
+    }
+}
+
+impl Sink {
+    fn finish(self) -> io::Result<()> {
+        if let Sink::Gzip(encoder) = self { encoder.finish().map(drop) } else { Ok(()) }
     }
 }
 
@@ -104,8 +112,8 @@ impl TraceWriter {
 
     /// Returns how many spans were written, and how many had no duration.
     fn finish(&mut self) -> PyResult<(u64, u64)> {
-        let (mut sink, counts) = self.0.take().ok_or_else(finished)?.finish()?;
-        sink.flush()?;
+        let (sink, counts) = self.0.take().ok_or_else(finished)?.finish()?;
+        sink.finish()?;
         Ok((counts.drawn, counts.timeless))
     }
 }

@@ -11,6 +11,7 @@ use super::{Element, Inventory, Item, Node, NodeKind};
 
 /// A change to a topology.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Edit {
     /// Sets the count of all NVLinks from or to these GPUs.
     NvlinkCount(i64, Vec<String>),

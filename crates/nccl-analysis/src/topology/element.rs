@@ -28,7 +28,7 @@ impl<'a> Element<'a> {
     }
 
     /// Changes an attribute, or adds it.
-    pub fn set(&mut self, name: &'static str, value: impl ToString) {
+    pub(crate) fn set(&mut self, name: &'static str, value: impl ToString) {
         match self.attributes.iter_mut().find(|(key, _)| key == name) {
             Some((_, old)) => *old = value.to_string().into(),
             None => self.attributes.push((name.into(), value.to_string().into())),
@@ -41,7 +41,7 @@ impl<'a> Element<'a> {
     }
 
     /// Whether it is a link between GPUs, in NVIDIA's or AMD's spelling.
-    pub fn is_gpu_link(&self) -> bool {
+    pub(crate) fn is_gpu_link(&self) -> bool {
         self.name == "nvlink" || self.name == "xgmi"
     }
 

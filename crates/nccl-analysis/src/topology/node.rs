@@ -5,6 +5,7 @@ use std::fmt;
 /// What a node is.
 #[allow(missing_docs)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum NodeKind {
     Gpu,
     Nvs,

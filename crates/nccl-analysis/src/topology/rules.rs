@@ -16,7 +16,7 @@ impl Version {
     pub const LATEST: Self = Self(30, 7);
 
     /// Whether paths for this series were checked against NCCL's own code.
-    pub fn is_verified(self) -> bool {
+    pub(crate) fn is_verified(self) -> bool {
         matches!(self.0, 18 | 22 | 30)
     }
 }

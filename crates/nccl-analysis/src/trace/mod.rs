@@ -19,6 +19,7 @@ pub use survey::Survey;
 
 /// The names and keys that a trace uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Dialect {
     /// One event a span, on named tracks. Times count from the plan's origin, because a reader's
     /// floats cannot hold nanoseconds since 1970.

@@ -1,6 +1,6 @@
 //! Archives: Parquet files in a folder per table, and a log of commits that says which ones count.
 //!
-//! `docs/archive.md` in the repository specifies the format.
+//! `docs/archive-format.md` in the repository specifies the format.
 
 mod compact;
 mod data;

@@ -1,6 +1,6 @@
 //! Digests of content, which tell later whether one file is another, or the start of another.
 //!
-//! `docs/archive.md` in the repository specifies them: archives hold them for ever.
+//! `docs/archive-format.md` in the repository specifies them: archives hold them for ever.
 
 use std::io::{self, BufRead, Read};
 

@@ -64,7 +64,7 @@ impl Entry {
     pub fn cost(&self) -> u64 {
         let opening = if self.bucket.is_some() { 1 << 16 } else { 1 << 12 };
         // Records give the most rows for their bytes, and compressed text has more than it shows.
-        let packed = self.reached.ends_with(".gz") || self.reached.ends_with(".zst");
+        let packed = super::uncompressed_name(&self.reached) != self.reached;
         let weight = if packed {
             6
         } else if self.is_dump() {

@@ -37,6 +37,10 @@ fn bucket_end(url: &str) -> usize {
     url.match_indices('/').nth(2).map_or(url.len(), |(at, _)| at)
 }
 
+fn parse_key(key: &str) -> io::Result<Key> {
+    Key::parse(key).map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))
+}
+
 impl Bucket {
     /// Splits a URL into its bucket's URL and its key.
     pub fn split(url: &str) -> Result<(&str, &str)> {
@@ -45,7 +49,11 @@ impl Bucket {
         let login = url[start..].split_once('@').is_some_and(|(user, _)| {
             user.split_once(':').is_some_and(|(name, _)| !name.contains('/'))
         });
-        if login || url.split_once('?').is_some_and(|(_, query)| query.contains('=')) {
+        // A `?` is also a wildcard, and a folder after it may be a label: `node?/night=1`.
+        let query = url
+            .split('/')
+            .any(|name| name.split_once('?').is_some_and(|(_, rest)| rest.contains('=')));
+        if login || query {
             let why = "a URL must not hold credentials; give them as storage options or in the environment";
             return Err(Error::Invalid(why.to_owned()));
         }
@@ -113,21 +121,17 @@ impl Bucket {
         self.runtime.block_on(request).map_err(|error| self.explain(&error))
     }
 
-    fn key(&self, key: &str) -> io::Result<Key> {
-        Key::parse(key).map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))
-    }
-
     /// Everything below a folder.
     pub fn list(&self, folder: &str) -> io::Result<Vec<ObjectMeta>> {
-        self.run(self.client.list(Some(&self.key(folder)?)).try_collect())
+        self.run(self.client.list(Some(&parse_key(folder)?)).try_collect())
     }
 
     pub fn head(&self, key: &str) -> io::Result<ObjectMeta> {
-        self.run(self.client.head(&self.key(key)?))
+        self.run(self.client.head(&parse_key(key)?))
     }
 
     pub fn download(self: &Arc<Self>, key: &str) -> io::Result<impl Read + use<>> {
-        let stream = self.run(self.client.get(&self.key(key)?))?.into_stream();
+        let stream = self.run(self.client.get(&parse_key(key)?))?.into_stream();
         Ok(Download { stream, chunk: Bytes::new(), bucket: Arc::clone(self) })
     }
 }
@@ -167,7 +171,7 @@ impl Remote {
     }
 
     fn key(&self, name: &str) -> Result<Key> {
-        let key = self.bucket.key(format!("{}/{name}", self.folder).trim_matches('/'));
+        let key = parse_key(format!("{}/{name}", self.folder).trim_matches('/'));
         key.map_err(Error::io("use", self.locate(name)))
     }
 

@@ -15,6 +15,7 @@ mod warnings;
 use chrono::NaiveDateTime;
 pub(crate) use operation::Logged;
 use processes::Processes;
+use regex::Regex;
 
 use crate::format::{Kind, Output};
 use crate::perf::TextReader;
@@ -24,6 +25,10 @@ use crate::text::{Ending, Piece};
 
 /// NCCL cuts a record at 1,024 bytes, with its line end and terminator.
 const CUT_AT_BYTES: usize = 1021;
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a constant pattern")
+}
 
 /// Where a row comes from, as far as that is known.
 #[derive(Clone, Copy, Default)]

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use nccl_analysis::topology::Node;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use super::Message;
+use super::{Message, row};
 use crate::format::Output;
 use crate::problem::Code;
 use crate::table::{PathRow, Table};
@@ -51,17 +51,14 @@ impl Paths {
         if output.sink.wants(Table::Paths)
             && self.entries.insert((scope, source, target, hops, gbs.to_bits(), kind.to_owned()))
         {
-            output.sink.push(PathRow {
-                test: message.source.test,
-                line: Some(message.source.line),
-                host: message.source.host,
-                pid: message.source.pid,
-                source: Some(&source.to_string()),
-                target: Some(&target.to_string()),
+            let (source, target) = (source.to_string(), target.to_string());
+            output.sink.push(row!(PathRow from message.source;
+                source: Some(&source),
+                target: Some(&target),
                 hops: Some(hops),
                 bandwidth_gbs: Some(gbs),
                 path_type: Some(kind),
-            });
+            ));
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::comms::Comms;
-use super::{Message, Source, row};
+use super::{Message, Source, pattern, row};
 use crate::format::{Kind, Output};
 use crate::table::WarningRow;
 use crate::text::Piece;
@@ -55,10 +55,6 @@ impl LastErrors {
         }
         false
     }
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a constant pattern")
 }
 
 /// Says whether the line was PyTorch's or Slurm's. Slurm's words look like prefixes, so it takes the

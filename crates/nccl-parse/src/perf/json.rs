@@ -73,9 +73,7 @@ fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
     }
     footer(&root, &mut launch);
     if let Some((line, reason)) = damage {
-        output.problems.add(Code::MalformedJson, Some(line), || {
-            format!("kept what comes before this fault: {reason}")
-        });
+        output.problems.add_fault(Code::MalformedJson, line, &reason);
     }
     launch.finish(0, output);
     result

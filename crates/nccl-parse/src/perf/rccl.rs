@@ -67,9 +67,7 @@ fn read_json(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
         value.as_array().into_iter().flatten().for_each(|value| take(value, None, output));
         end = if damage.is_some() { End::Missing } else { End::Reached };
         if let Some((line, reason)) = damage {
-            output.problems.add(Code::MalformedJson, Some(line), || {
-                format!("kept what comes before this fault: {reason}")
-            });
+            output.problems.add_fault(Code::MalformedJson, line, &reason);
         }
     } else {
         let line_end = if text.contains('\n') { '\n' } else { '\r' };

@@ -1,9 +1,6 @@
 //! Reads nccl-tests' text output from among the other lines of a log.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
-
-use memchr::memmem::Finder;
 
 use super::cells;
 use super::devices::{Device, Extent};
@@ -17,7 +14,7 @@ use crate::problem::{Code, quote};
 use crate::text::debug::{self, Record, host_length};
 use crate::text::number::float;
 use crate::text::prefix::Stream;
-use crate::text::words::{Words, skip_blanks};
+use crate::text::words::{Words, is_padded, skip_blanks};
 use crate::text::{Ending, Piece};
 
 #[derive(Default)]
@@ -79,10 +76,9 @@ impl TextReader {
             self.library(version, record.message.starts_with('R'), host, piece);
         }
         // A record without its line end leaves the test's next line glued to it.
-        static PADDING: LazyLock<Finder> = LazyLock::new(|| Finder::new("    "));
         if let Some(marker) = Marker::find(record.message) {
             self.marker(marker, piece, output);
-        } else if PADDING.find(record.message.as_bytes()).is_some()
+        } else if is_padded(record.message)
             && let Some(text) = cells::find_row(record.message)
         {
             self.row(Piece { text, ..piece }, output);

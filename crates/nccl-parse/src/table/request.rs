@@ -64,7 +64,7 @@ impl Request {
     }
 
     /// Whether the table was asked for.
-    pub fn wants(&self, table: Table) -> bool {
+    pub(crate) fn wants(&self, table: Table) -> bool {
         self.tables.contains_key(&table)
     }
 

@@ -3,13 +3,9 @@
 //! Telling so takes no knowledge of earlier lines, so it can be done on all cores. A line that is
 //! not plain takes the general way, which must give the same for those that are.
 
-use std::sync::LazyLock;
-
-use memchr::memmem::Finder;
-
 use super::debug::{self, Level, Record};
 use super::prefix::{self, Stream};
-use super::words::digits;
+use super::words::{digits, is_padded};
 use crate::logs::Logged;
 
 pub(crate) struct Plain {
@@ -68,11 +64,10 @@ fn after_time(text: &[u8]) -> Option<usize> {
 
 /// Whether the message holds nothing for nccl-tests' reader, and no other writer broke into it.
 fn is_alone(message: &str) -> bool {
-    static PADDING: LazyLock<Finder> = LazyLock::new(|| Finder::new("    "));
     let bytes = message.as_bytes();
     let suspicious = |at: usize| bytes[at] != b'N' || bytes[at..].starts_with(b"NCCL ");
     !message.starts_with("Using network ")
         && !message.starts_with("RCCL version")
         && !memchr::memchr3_iter(b'#', b'<', b'N', bytes).any(suspicious)
-        && PADDING.find(bytes).is_none()
+        && !is_padded(message)
 }

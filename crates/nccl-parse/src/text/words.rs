@@ -1,5 +1,9 @@
 //! A cursor over the blank-separated words of a line.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
 /// Bars and backticks count as blanks: Markdown puts them around pasted cells and lines.
 #[inline(always)]
 fn is_blank(byte: u8) -> bool {
@@ -113,6 +117,12 @@ impl<'a> Iterator for Words<'a> {
         self.0 = rest;
         (!word.is_empty()).then_some(word)
     }
+}
+
+/// Whether the text holds a run of blanks, as the columns of a table do.
+pub(crate) fn is_padded(text: &str) -> bool {
+    static PADDING: LazyLock<Finder> = LazyLock::new(|| Finder::new("    "));
+    PADDING.find(text.as_bytes()).is_some()
 }
 
 #[cfg(test)]

@@ -63,9 +63,7 @@ fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
         None => return result,
     }
     if let Some((line, reason)) = fault {
-        output.problems.add(Code::MalformedXml, Some(line), || {
-            format!("kept what comes before this fault: {reason}")
-        });
+        output.problems.add_fault(Code::MalformedXml, line, &reason);
     }
     for (line, fault) in root.non_numbers() {
         output.problems.add(Code::MalformedXml, Some(line), || {

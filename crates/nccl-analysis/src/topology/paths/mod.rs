@@ -19,6 +19,7 @@ use super::{Element, Inventory, Node, NodeKind};
 /// What a path has to cross, best first.
 #[allow(missing_docs)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum PathType {
     Loc,
     Nvl,
@@ -48,6 +49,7 @@ impl PathType {
 
 /// One entry of NCCL's path table.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Path {
     /// A GPU or a NET.
     pub source: Node,
@@ -62,6 +64,7 @@ pub struct Path {
 }
 
 /// A path table, with what its reader should know.
+#[non_exhaustive]
 pub struct Paths {
     /// GPUs and then NETs, each in the file's order.
     pub entries: Vec<Path>,

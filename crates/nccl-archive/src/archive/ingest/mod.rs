@@ -29,6 +29,7 @@ const MOST_SHARE_BYTES: u64 = 1 << 26;
 
 /// How to ingest.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct IngestOptions {
     /// Read again the files that the archive holds, and replace their rows.
     pub reparse: bool,
@@ -147,6 +148,10 @@ impl Ingest {
     }
 
     /// The task with this index into [`Ingest::task_bytes`].
+    ///
+    /// # Panics
+    ///
+    /// If there is no such task.
     pub fn task(&self, number: usize) -> Task {
         let entries = self.shares[number].iter().map(|&at| self.entries[at].clone()).collect();
         Task { number, entries, job: self.job.clone() }
@@ -154,8 +159,12 @@ impl Ingest {
 
     /// Takes one result of each task, and commits when it is time. Returns the numbers of tasks that
     /// must be run and accepted again, because a compaction took their files for leftovers.
+    ///
+    /// # Panics
+    ///
+    /// If it is given more results than there are tasks.
     pub fn accept(&mut self, staged: Staged) -> Result<Vec<usize>> {
-        self.outstanding -= 1;
+        self.outstanding = self.outstanding.checked_sub(1).expect("one result for each task");
         self.staged.push(staged);
         if self.options.strict && self.staged.iter().any(|staged| !staged.problems.is_empty()) {
             return Ok(Vec::new());

@@ -44,6 +44,7 @@ pub(super) struct Job {
 /// A row of the `problems` table.
 #[allow(missing_docs)]
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[non_exhaustive]
 pub struct Problem {
     pub file: String,
     pub file_id: i64,

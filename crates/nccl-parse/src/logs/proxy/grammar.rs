@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use crate::logs::pattern;
 use crate::text::number::unsigned;
 
 /// NCCL's limit on the steps that are posted and not done.
@@ -52,10 +53,6 @@ impl Sub {
             _ => b'D',
         })
     }
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a constant pattern")
 }
 
 fn number(found: &Captures, group: usize) -> Option<i64> {

@@ -11,7 +11,7 @@ use crate::format::{Kind, Output};
 use crate::table::WarningRow;
 use crate::text::Piece;
 use crate::text::number::{local_time, unsigned};
-use crate::text::prefix::Stream;
+use crate::text::prefix::{Stream, is_error_name};
 
 pub(super) fn nccl(message: Message, comms: &Comms, output: &mut Output) {
     let place =
@@ -37,14 +37,17 @@ impl LastErrors {
     pub fn read(&mut self, piece: Piece, source: Source, output: &mut Output) -> bool {
         let text = piece.text.trim_end();
         // `ncclInvalidUsage: …`, `Last error:`, and then the quotation.
-        if text.starts_with("nccl") && text.contains(": ") {
+        if is_error_name(text) && text.contains(": ") {
             self.open.insert(piece.stream, None);
         } else if !self.open.is_empty()
             && let Some(announced) = self.open.remove(&piece.stream)
         {
             if text == "Last error:" {
                 self.open.insert(piece.stream, Some(piece.line));
-            } else if announced == Some(piece.line - 1) && !text.starts_with("Exception raised") {
+            } else if announced == Some(piece.line - 1)
+                && !text.is_empty()
+                && !text.starts_with("Exception raised")
+            {
                 output.kind.get_or_insert(Kind::NcclLog);
                 let rank = piece.stream.rank.filter(|_| piece.stream.is_global);
                 output.sink.push(

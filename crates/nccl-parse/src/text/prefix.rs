@@ -62,7 +62,8 @@ fn one_prefix(text: &str) -> Option<(&str, Option<i64>, &str)> {
             if let Some(name) = word.strip_suffix(':') {
                 // `srun -l` or pdsh. A failure line starts with a host too, and keeps it.
                 let failure = rest.starts_with(" Test ") || rest.starts_with(" Version ");
-                (is_name(name) && !failure).then(|| (name, unsigned(name), rest))
+                (is_name(name) && !failure && !is_error_name(name))
+                    .then(|| (name, unsigned(name), rest))
             } else if is_timestamp(word) {
                 Some(("", None, rest))
             } else if word.starts_with(|c: char| c.is_ascii_alphabetic()) {
@@ -97,6 +98,11 @@ fn bracketed(text: &str) -> Option<(&str, Option<i64>, &str)> {
 
 fn is_name(word: &str) -> bool {
     !word.is_empty() && word.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
+}
+
+/// Such as `ncclInvalidUsage`, with which PyTorch starts a line.
+pub(crate) fn is_error_name(word: &str) -> bool {
+    word.strip_prefix("nccl").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()))
 }
 
 /// RFC 3339, as kubectl and docker write it.

@@ -1,5 +1,6 @@
 //! Writes and reads an archive's Parquet files.
 
+use std::collections::VecDeque;
 use std::io;
 
 use bytes::Bytes;
@@ -7,31 +8,29 @@ use nccl_parse::arrow::array::RecordBatch;
 use nccl_parse::arrow::datatypes::{DataType, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::arrow::arrow_writer::{
-    ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
-};
+use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
-use rayon::prelude::*;
 
 use super::log::DataFile;
+use super::row_group::RowGroup;
 use crate::storage::{Store, Upload};
 use crate::{Error, Result};
 
 /// Bounds a writer's memory, and is the unit that a reader's filter can skip.
 const ROW_GROUP_ROWS: usize = 1 << 16;
 
-/// Smaller batches are not worth another thread's while.
-const SHARED_FROM_ROWS: usize = 1 << 12;
-
-/// Encodes its columns side by side, so that one huge file does not leave the other cores idle.
 pub(super) struct DataWriter {
+    /// How many idle threads of the current pool may encode row groups, while this one reads on.
+    pub helpers: usize,
     file: SerializedFileWriter<Box<dyn Upload>>,
     factory: ArrowRowGroupWriterFactory,
-    /// One for each column of the open row group. Lists hold no structs, so each has one leaf.
-    columns: Vec<ArrowColumnWriter>,
+    /// Whole row groups that are not in the file yet.
+    queue: VecDeque<RowGroup>,
+    /// The rows of the open row group.
+    batches: Vec<RecordBatch>,
     group_rows: usize,
     path: String,
     place: String,
@@ -63,43 +62,52 @@ impl DataWriter {
             ArrowWriter::try_new_with_options(store.upload(&path)?, schema, options)
                 .and_then(ArrowWriter::into_serialized_writer)
                 .map_err(failed("write", &place))?;
-        Ok(Self { file, factory, columns: Vec::new(), group_rows: 0, path, place, rows: 0 })
+        let (queue, batches) = Default::default();
+        Ok(Self { helpers: 0, file, factory, queue, batches, group_rows: 0, path, place, rows: 0 })
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let mut done = 0;
         while done < batch.num_rows() {
             let more = (batch.num_rows() - done).min(ROW_GROUP_ROWS - self.group_rows);
-            self.encode(&batch.slice(done, more)).map_err(failed("write", &self.place))?;
+            self.batches.push(batch.slice(done, more));
+            self.group_rows += more;
+            self.rows += more as u64;
             self.end_group_over(ROW_GROUP_ROWS - 1)?;
             done += more;
         }
         Ok(())
     }
 
-    fn encode(&mut self, batch: &RecordBatch) -> Result<(), ParquetError> {
-        if self.group_rows == 0 {
-            self.columns =
-                self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+    fn end_group(&mut self) -> Result<(), ParquetError> {
+        let index = self.file.flushed_row_groups().len() + self.queue.len();
+        let writers = self.factory.create_column_writers(index)?;
+        let group = RowGroup::new(writers, std::mem::take(&mut self.batches));
+        self.group_rows = 0;
+        if self.helpers > 0 {
+            group.offer();
         }
-        self.group_rows += batch.num_rows();
-        self.rows += batch.num_rows() as u64;
-        let columns = self.columns.iter_mut().enumerate().collect();
-        let write = |(index, writer): (usize, &mut ArrowColumnWriter)| {
-            let leaves = compute_leaves(batch.schema_ref().field(index), batch.column(index))?;
-            leaves.iter().try_for_each(|leaf| writer.write(leaf))
-        };
-        each(columns, batch.num_rows(), write).map(drop)
+        self.queue.push_back(group);
+        // Two for each, so that a helper finds the next one waiting.
+        self.shorten_queue(2 * self.helpers)
     }
 
-    fn end_group(&mut self) -> Result<(), ParquetError> {
-        let (columns, rows) =
-            (std::mem::take(&mut self.columns), std::mem::take(&mut self.group_rows));
-        let mut group = self.file.next_row_group()?;
-        for chunk in each(columns, rows, ArrowColumnWriter::close)? {
-            chunk.append_to_row_group(&mut group)?;
+    fn shorten_queue(&mut self, most: usize) -> Result<(), ParquetError> {
+        for _ in most..self.queue.len() {
+            // Encoding a later one is better than waiting for a helper to finish the first.
+            for later in &self.queue {
+                if self.queue[0].try_encode() {
+                    break;
+                }
+                later.try_encode();
+            }
+            let mut group = self.file.next_row_group()?;
+            for chunk in self.queue.pop_front().map_or(Ok(Vec::new()), RowGroup::finish)? {
+                chunk.append_to_row_group(&mut group)?;
+            }
+            group.close()?;
         }
-        group.close().map(drop)
+        Ok(())
     }
 
     pub fn rows(&self) -> u64 {
@@ -114,22 +122,10 @@ impl DataWriter {
 
     pub fn finish(mut self) -> Result<DataFile> {
         self.end_group_over(0)?;
+        self.shorten_queue(0).map_err(failed("write", &self.place))?;
         let upload = self.file.into_inner().map_err(failed("write", &self.place))?;
         let bytes = upload.finish().map_err(Error::io("write", &self.place))?;
         Ok(DataFile { path: self.path, rows: self.rows, bytes })
-    }
-}
-
-fn each<C: Send, T: Send>(
-    columns: Vec<C>,
-    rows: usize,
-    work: impl Fn(C) -> Result<T, ParquetError> + Send + Sync,
-) -> Result<Vec<T>, ParquetError> {
-    // Outside a pool, rayon would start a global one, which a forked child could not use.
-    if rows >= SHARED_FROM_ROWS && rayon::current_thread_index().is_some() {
-        columns.into_par_iter().with_max_len(1).map(work).collect()
-    } else {
-        columns.into_iter().map(work).collect()
     }
 }
 

@@ -8,6 +8,7 @@ mod ingest;
 mod ledger;
 mod log;
 mod parts;
+mod row_group;
 mod schema;
 
 use std::path::Path;

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use nccl_parse::arrow::datatypes::{DataType, Field, Schema, TimeUnit};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::data::DataWriter;
 use crate::Result;
 use crate::storage::Store;
+use crate::work::pool_of;
 
 pub(super) const FOLDER: &str = "_schemas";
 
@@ -79,12 +81,12 @@ pub(super) fn unite(all: &mut Schemas, more: Schemas) {
 
 /// Writes each schema as a Parquet file without rows, which every reader can take its columns from.
 pub(super) fn publish(store: &dyn Store, schemas: &Schemas) -> Result<()> {
-    for (table, columns) in schemas {
+    let write = |(table, columns): (&String, &Vec<Column>)| {
         let fields = columns.iter().map(|c| Some(Field::new(&c.name, data_type(&c.r#type)?, true)));
         // A type that only a later release knows: that release's file stays as it is.
-        if let Some(fields) = fields.collect::<Option<Vec<_>>>() {
-            DataWriter::new(store, FOLDER, table, Arc::new(Schema::new(fields)))?.finish()?;
-        }
-    }
-    Ok(())
+        let Some(fields) = fields.collect::<Option<Vec<_>>>() else { return Ok(()) };
+        DataWriter::new(store, FOLDER, table, Arc::new(Schema::new(fields)))?.finish().map(drop)
+    };
+    // Nearly all of the time is spent waiting for the disk or the network.
+    pool_of(8)?.install(|| schemas.par_iter().try_for_each(write))
 }

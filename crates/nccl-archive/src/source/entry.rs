@@ -62,16 +62,10 @@ impl Entry {
 
     /// The work of reading the file, in bytes. Opening one is worth thousands, and a request more.
     pub fn cost(&self) -> u64 {
-        let opening = if self.bucket.is_some() { 1 << 16 } else { 1 << 12 };
-        // Records give the most rows for their bytes, and compressed text has more than it shows.
+        let opening = if self.bucket.is_some() { 1 << 16 } else { 1 << 13 };
+        // Records and XML give the most rows for their bytes; compressed text has more than it shows.
         let packed = super::uncompressed_name(&self.reached) != self.reached;
-        let weight = if packed {
-            6
-        } else if self.is_dump() {
-            3
-        } else {
-            1
-        };
+        let weight = if packed || self.is_dump() || self.reached.ends_with(".xml") { 6 } else { 1 };
         self.size.saturating_mul(weight) + opening * self.members.len().max(1) as u64
     }
 

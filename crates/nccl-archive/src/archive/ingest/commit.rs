@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use nccl_parse::{Request, Table};
+use rayon::prelude::*;
 
 use super::verdict::{Judge, Verdict};
 use super::{Ingest, Staged};
@@ -59,13 +60,11 @@ impl Ingest {
             lost.push(gone.number);
         }
         let records: Vec<&Record> = self.staged.iter().flat_map(|staged| &staged.records).collect();
-        let entries = self.staged.iter().flat_map(|staged| &self.shares[staged.number]);
-        let mut judge = Judge::new(&self.ledger, &records, self.job.run, self.reparsed.as_ref());
-        let verdicts: Vec<Verdict> = records
-            .iter()
-            .zip(entries)
-            .map(|(record, &at)| judge.judge(record, &self.entries[at]))
-            .collect();
+        let entries = self.staged.iter().flat_map(|staged| self.tasks.entries_of(staged.number));
+        let mut judge =
+            Judge::new(&self.ledger, &records, self.tasks.job.run, self.reparsed.as_ref());
+        let verdicts: Vec<Verdict> =
+            records.iter().zip(entries).map(|(record, entry)| judge.judge(record, entry)).collect();
         if draft
             .as_ref()
             .is_some_and(|old| old.verdicts == verdicts && !log.conflicts_with(&old.change))
@@ -78,8 +77,9 @@ impl Ingest {
 
     fn write(&self, draft: &mut Draft, work_is_lost: bool) -> Result<()> {
         let Draft { verdicts, change, fresh } = draft;
-        let (store, run) = (&*self.log.store, self.job.run);
+        let (store, run) = (&*self.log.store, self.tasks.job.run);
         let (mut verdicts, mut replaced) = (verdicts.iter(), HashSet::new());
+        let mut ledgers = Vec::new();
         for staged in &self.staged {
             let (mut records, mut unwanted) = (Vec::new(), HashSet::new());
             for (record, verdict) in staged.records.iter().zip(&mut verdicts) {
@@ -107,26 +107,31 @@ impl Ingest {
             }
             fresh.extend_from_slice(&change.add[before..]);
             if !records.is_empty() {
-                change.add.push(ledger::write(store, &part, &records)?);
+                ledgers.push((part, records));
             }
         }
+        // Each waits for the disk or the network. All that were written are noted, to be discarded.
+        let write = |(part, records): (String, Vec<Record>)| ledger::write(store, &part, &records);
+        let written: Vec<_> = self.pool.install(|| ledgers.into_par_iter().map(write).collect());
+        change.add.extend(written.iter().flatten().cloned());
+        written.into_iter().try_for_each(|file| file.map(drop))?;
         let parts = self.ledger.parts_of(&replaced);
         for files in self.log.state.parts().iter().filter(|files| parts.contains(files[0].part())) {
             change.remove.extend(files.iter().map(|file| file.path.clone()));
             rewrite(store, files, &replaced, &new_part(run), &mut change.add)?;
         }
         if !change.add.is_empty() && !self.plan_is_noted && (self.outstanding > 0 || work_is_lost) {
-            let planned = self.shares.iter().flatten().map(|&at| self.entries[at].id());
+            let planned = self.tasks.shares.iter().flatten().map(|&at| self.tasks.entries[at].id());
             let planned: Vec<_> =
                 planned.map(|file_id| Record { file_id, run, ..Record::default() }).collect();
             change.add.push(ledger::write(store, &new_part(run), &planned)?);
         }
         if !fresh.is_empty() {
-            let request = self.job.reading.complete(Request::everything());
+            let request = self.tasks.job.reading.complete(Request::everything());
             let columns =
                 |table: &Table| (table.name().to_owned(), schema::columns(&request.schema(*table)));
             change.schemas = Table::ALL.iter().map(columns).collect();
-            change.labels.clone_from(&self.job.reading.labels);
+            change.labels.clone_from(&self.tasks.job.reading.labels);
         }
         Ok(())
     }

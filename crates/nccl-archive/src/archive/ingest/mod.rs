@@ -3,25 +3,25 @@
 mod commit;
 mod task;
 mod verdict;
+mod workers;
 
 use std::collections::{BTreeMap, HashSet};
-use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
 use nccl_parse::Table;
 use rayon::ThreadPool;
 use task::Job;
 pub use task::{Problem, Staged, Task};
+pub use workers::ingest;
 
 use super::ledger::Ledger;
 use super::log::{Log, MOST_ATTEMPTS, too_contended};
 use super::parts::random_id;
 use crate::source::Entry;
 use crate::storage::{self, StorageOptions};
-use crate::work::{self, Control, Progress, guarded, pool_of};
+use crate::work::{self, pool_of};
 use crate::{Error, Result, Sources};
 
 /// Bounds a part's size, and the work that a crash can waste.
@@ -72,10 +72,7 @@ pub struct Ingest {
     ledger: Ledger,
     pool: Arc<ThreadPool>,
     options: IngestOptions,
-    job: Job,
-    entries: Arc<[Entry]>,
-    /// Each task's indices into `entries`.
-    shares: Vec<Vec<usize>>,
+    tasks: Arc<Tasks>,
     reparsed: Option<HashSet<i64>>,
     /// How many tasks have not been accepted yet.
     outstanding: usize,
@@ -84,6 +81,24 @@ pub struct Ingest {
     last_commit: Instant,
     losses: usize,
     report: Ingested,
+}
+
+/// The work, as it was shared out.
+struct Tasks {
+    job: Job,
+    entries: Arc<[Entry]>,
+    /// Each task's indices into `entries`.
+    shares: Vec<Vec<usize>>,
+}
+
+impl Tasks {
+    fn entries_of(&self, number: usize) -> impl Iterator<Item = &Entry> {
+        self.shares[number].iter().map(|&at| &self.entries[at])
+    }
+
+    fn task(&self, number: usize) -> Task {
+        Task { number, entries: self.entries_of(number).cloned().collect(), job: self.job.clone() }
+    }
 }
 
 impl Staged {
@@ -121,8 +136,8 @@ impl Ingest {
         let rounds = total.div_ceil(MOST_SHARE_BYTES * workers.max(1) as u64).max(1);
         let share = (total / (rounds * workers.max(1) as u64) * 21 / 20).max(1 << 20);
         let shares: Vec<Vec<usize>> = work::runs(&new, cost, share).map(<[_]>::to_vec).collect();
+        let job = Job::new(&*log.store, archive.as_ref(), random_id(), sources.reading.clone())?;
         Ok(Self {
-            job: Job::new(&*log.store, archive.as_ref(), random_id(), sources.reading.clone())?,
             reparsed: options.reparse.then(|| entries.iter().map(Entry::id).collect()),
             report: Ingested { skipped: (entries.len() - new.len()) as u64, ..Ingested::default() },
             outstanding: shares.len(),
@@ -134,17 +149,14 @@ impl Ingest {
             ledger,
             pool,
             options,
-            entries,
-            shares,
+            tasks: Arc::new(Tasks { job, entries, shares }),
         })
     }
 
     /// How much each task has to read.
     pub fn task_bytes(&self) -> Vec<u64> {
-        self.shares
-            .iter()
-            .map(|share| share.iter().map(|&at| self.entries[at].size).sum())
-            .collect()
+        let bytes = |number| self.tasks.entries_of(number).map(|entry| entry.size).sum();
+        (0..self.tasks.shares.len()).map(bytes).collect()
     }
 
     /// The task with this index into [`Ingest::task_bytes`].
@@ -153,8 +165,7 @@ impl Ingest {
     ///
     /// If there is no such task.
     pub fn task(&self, number: usize) -> Task {
-        let entries = self.shares[number].iter().map(|&at| self.entries[at].clone()).collect();
-        Task { number, entries, job: self.job.clone() }
+        self.tasks.task(number)
     }
 
     /// Takes one result of each task, and commits when it is time. Returns the numbers of tasks that
@@ -183,7 +194,7 @@ impl Ingest {
 
     /// Deletes what tasks wrote that ran twice or died. Call it once every task has been accepted.
     pub fn tidy(&self) -> Result<()> {
-        let own = format!("/{:016x}-", self.job.run);
+        let own = format!("/{:016x}-", self.tasks.job.run);
         self.log.discard(self.log.store.list()?.iter().filter(|path| path.contains(&own)));
         Ok(())
     }
@@ -201,48 +212,4 @@ impl Drop for Ingest {
     fn drop(&mut self) {
         self.log.discard(self.staged.iter().flat_map(Staged::paths));
     }
-}
-
-/// Adds the sources' files to the archive at a path or URL, which is created if need be.
-///
-/// `watch` is called about ten times a second on the calling thread, and may stop the work.
-pub fn ingest(
-    sources: &Sources,
-    archive: impl AsRef<Path>,
-    options: IngestOptions,
-    mut watch: impl FnMut(Progress) -> ControlFlow<()>,
-) -> Result<Ingested> {
-    let workers = work::reader_count(&sources.entries, false);
-    let mut ingest = Ingest::plan(sources, archive, options, workers)?;
-    let control = &Control::new(ingest.task_bytes().iter().sum());
-    let store = &*Arc::clone(&ingest.log.store);
-    let (sender, results) = channel();
-    let mut waiting: Vec<usize> = (0..ingest.shares.len()).rev().collect();
-    pool_of(workers)?.in_place_scope(|scope| {
-        let mut running = 0;
-        while running > 0 || (!waiting.is_empty() && !control.is_stopped()) {
-            while running < workers
-                && !control.is_stopped()
-                && let Some(number) = waiting.pop()
-            {
-                let (task, sender) = (ingest.task(number), sender.clone());
-                scope.spawn(move |_| drop(sender.send(guarded(|| task.stage(store, control)))));
-                running += 1;
-            }
-            let result = results.recv_timeout(Duration::from_millis(100)).ok();
-            running -= usize::from(result.is_some());
-            match result {
-                Some(Ok(staged)) if control.is_stopped() => ingest.staged.push(staged),
-                Some(result) => match result.and_then(|staged| ingest.accept(staged)) {
-                    Ok(again) => waiting.extend(again),
-                    Err(error) => control.fail(error),
-                },
-                None => {}
-            }
-            if watch(control.progress()).is_break() {
-                control.fail(Error::Interrupted);
-            }
-        }
-    });
-    control.take_failure().map_or_else(|| Ok(ingest.finish()), Err)
 }

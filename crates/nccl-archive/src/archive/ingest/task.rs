@@ -105,6 +105,7 @@ impl Task {
             if table == Table::Problems {
                 problems.extend(read_problems(&batch));
             }
+            writer.helpers = control.helpers();
             writer.write(&batch)
         };
         let mut emit = |table, batch| match write(table, batch) {

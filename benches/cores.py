@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -24,10 +25,12 @@ def mixed_fleet(folder: Path) -> Path:
 
 
 def run(folder: Path) -> None:
-    def ingest(source: Path, threads: int) -> float:
-        shutil.rmtree(folder / "archive", ignore_errors=True)
-        with mock.patch.dict(os.environ, RAYON_NUM_THREADS=str(threads)):
-            return seconds(lambda: pn.ingest(source, folder / "archive"), 1)
+    def ingest(source: Path, threads: int, copies: int = 1) -> float:
+        shutil.rmtree(folder / "archives", ignore_errors=True)
+        archives = [folder / "archives" / str(copy) for copy in range(copies)]
+        limit = mock.patch.dict(os.environ, RAYON_NUM_THREADS=str(threads))
+        with limit, ThreadPoolExecutor(copies) as pool:
+            return seconds(lambda: list(pool.map(pn.ingest, [source] * copies, archives)), 1)
 
     cores = os.cpu_count() or 1
     for title, source in [
@@ -37,3 +40,6 @@ def run(folder: Path) -> None:
     ]:
         one, every = (min(ingest(source, threads) for _ in range(3)) for threads in (1, cores))
         ratio(f"ingest of {title} on {cores} cores", every, one, "on one")
+        # Virtual cores share hardware, so even work with nothing in common does not scale fully.
+        ceiling = cores * one / ingest(source, 1, cores)
+        print(f"    {cores} separate ingests at once, a core each, reach {ceiling:.1f} times")

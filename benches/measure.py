@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 def seconds(work: Work, repeats: int = 5) -> float:
     """The best of several runs: anything slower than that is noise from the machine."""
+    # Otherwise the kernel would write the new input to disk meanwhile, on the same cores.
+    os.sync()
     best = float("inf")
     for _ in range(repeats):
         start = time.perf_counter()

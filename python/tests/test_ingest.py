@@ -7,6 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_nccl as pn
+from tests.dumps import RING, RING_END, dump, sync
 from tests.support import RUNS, assert_same_tables, damaged_log, log, write
 
 
@@ -16,6 +17,20 @@ def test_an_archive_gives_the_raw_tables(tmp_path):
     assert report.added == len(list(RUNS.iterdir()))
     assert report.rows["perf"] == pn.scan(RUNS, "perf").collect().height
     assert_same_tables(RUNS, tmp_path / "x=[1]", **options)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 8])
+def test_row_groups_keep_their_order_whoever_encodes_them(tmp_path, monkeypatch, threads):
+    monkeypatch.setenv("RAYON_NUM_THREADS", str(threads))
+    halves = [((RING, RING_END)[at % 2], 10 + at, at) for at in range(60_000)]
+    for rank in range(8):
+        dump(tmp_path / "dump", [*sync(0, 10), *halves], rank=rank)
+    pn.ingest(tmp_path / "dump", tmp_path / "archive")
+    [path] = (tmp_path / "archive/npkit_events").iterdir()
+    assert pq.read_metadata(path).num_row_groups == 8
+    found = pq.read_table(path)
+    assert found["size_bytes"].to_pylist() == [0, 0, *range(60_000)] * 8
+    assert found["rank"].to_pylist() == sorted([*range(8)] * 60_002)
 
 
 def test_an_archive_can_be_labelled_afterwards(tmp_path):

@@ -45,6 +45,8 @@ pub(super) struct Judge<'l> {
     by_state: Index<'l, (&'l str, i64, Option<i64>)>,
     /// Measured texts, by their last marks.
     by_end: Index<'l, Key<'l>>,
+    /// How many marks they have, so that only these of a new file's marks are looked up.
+    end_counts: BTreeSet<usize>,
     /// The same, by the marks at which some new file ends.
     by_middle: Index<'l, Key<'l>>,
     replaced: HashSet<i64>,
@@ -96,6 +98,7 @@ impl<'l> Judge<'l> {
             ),
             by_state: Index::new(met().filter(|r| !r.measured).map(|r| (state(r), r))),
             by_end: Index::new(holders().filter_map(|r| Some((end(r)?, r)))),
+            end_counts: holders().filter_map(|r| Some(end(r)?.0)).collect(),
             by_middle: Index::new(middles),
             replaced: HashSet::new(),
         }
@@ -153,9 +156,9 @@ impl<'l> Judge<'l> {
             Some(holder) => return Verdict::Repeats(holder),
             None => {}
         }
-        let keys = text(new)
-            .into_iter()
-            .flat_map(|digest| (0..=digest.mark_count()).filter_map(|count| digest.key(count)));
+        let keys = text(new).into_iter().flat_map(|digest| {
+            self.end_counts.range(..=digest.mark_count()).filter_map(|&count| digest.key(count))
+        });
         let shorter = keys.flat_map(|key| self.by_end.get(key)).filter(earlier);
         let grown = outgrown(self.standing(shorter), new, entry);
         if grown.is_empty() { Verdict::Add } else { Verdict::Replace(grown) }

@@ -13,14 +13,17 @@ def run(folder: Path) -> None:
     small, archive = fleet(folder / "small", 20_000), folder / "archive"
 
     def first(source: Path) -> float:
-        shutil.rmtree(archive, ignore_errors=True)
-        return seconds(lambda: pn.ingest(source, archive), 1)
+        def once() -> float:
+            shutil.rmtree(archive, ignore_errors=True)
+            return seconds(lambda: pn.ingest(source, archive), 1)
 
-    once = min(first(small) for _ in range(3))
+        return min(once() for _ in range(5))
+
+    whole = first(small)
     again = seconds(lambda: pn.ingest(small, archive))
-    ratio("ingest of 20,000 logs with nothing new", again, once, "the first ingest")
+    ratio("ingest of 20,000 logs with nothing new", again, whole, "the first ingest")
     large = fleet(folder / "large", 200_000)
-    print(f"ten times the logs: {min(first(large) for _ in range(2)) / once:.1f} times as long")
+    print(f"ten times the logs: {first(large) / whole:.1f} times as long")
     report_command("ingest of 200,000 logs", "ingest", large, "--to", folder / "memory")
 
     rng, nightly = random.Random(1), folder / "nightly"

@@ -47,5 +47,5 @@ def scan(folder: Path) -> pl.DataFrame:
 def run(folder: Path) -> None:
     full, tenth = fleet(folder / "full", 20_000), fleet(folder / "tenth", 2000)
     assert scan(full)["time_us"].to_list() == [row["time_us"] for row in plain_python(full)]
-    baseline = seconds(lambda: plain_python(full), 3)
+    baseline = seconds(lambda: plain_python(full))
     compare("20,000 logs to perf", scan, full, tenth, baseline, "plain Python")

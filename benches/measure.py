@@ -14,17 +14,20 @@ Work = Callable[[], object]
 T = TypeVar("T")
 
 
-def seconds(work: Work, repeats: int = 5) -> float:
-    """The best of several runs: anything slower than that is noise from the machine."""
+def seconds(work: Work, repeats: int | None = None) -> float:
+    """The best of several runs: anything slower than that is noise from the machine.
+
+    Without `repeats`, they are at least five and fill four seconds, to outlast a burst of noise.
+    """
     # Otherwise the kernel would write the new input to disk meanwhile, on the same cores.
     os.sync()
-    best = float("inf")
-    for _ in range(repeats):
+    times: list[float] = []
+    while len(times) < (repeats or 5) or (repeats is None and sum(times) < 4):
         start = time.perf_counter()
         result = work()
-        best = min(best, time.perf_counter() - start)
+        times.append(time.perf_counter() - start)
         del result
-    return best
+    return min(times)
 
 
 def command(*args: object) -> None:

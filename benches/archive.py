@@ -1,11 +1,10 @@
 """Ingest: the first time, with nothing new, and at ten times the size; and opening an archive."""
 
 import random
-import shutil
 from pathlib import Path
 
 import polars_nccl as pn
-from benches.measure import ratio, report_command, seconds
+from benches.measure import ratio, report_command, seconds, seconds_afresh
 from benches.synthetic import fleet, sweep
 
 
@@ -13,11 +12,7 @@ def run(folder: Path) -> None:
     small, archive = fleet(folder / "small", 20_000), folder / "archive"
 
     def first(source: Path) -> float:
-        def once() -> float:
-            shutil.rmtree(archive, ignore_errors=True)
-            return seconds(lambda: pn.ingest(source, archive), 1)
-
-        return min(once() for _ in range(5))
+        return seconds_afresh(lambda: pn.ingest(source, archive), archive, 5)
 
     whole = first(small)
     again = seconds(lambda: pn.ingest(small, archive))

@@ -2,13 +2,12 @@
 
 import os
 import random
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
 import polars_nccl as pn
-from benches.measure import ratio, seconds
+from benches.measure import ratio, seconds_afresh
 from benches.synthetic import debug_log, dump, fleet, machine
 
 
@@ -25,12 +24,14 @@ def mixed_fleet(folder: Path) -> Path:
 
 
 def run(folder: Path) -> None:
-    def ingest(source: Path, threads: int, copies: int = 1) -> float:
-        shutil.rmtree(folder / "archives", ignore_errors=True)
-        archives = [folder / "archives" / str(copy) for copy in range(copies)]
+    def ingest(source: Path, threads: int, copies: int = 1, repeats: int = 3) -> float:
+        output = folder / "archives"
+        archives = [output / str(copy) for copy in range(copies)]
         limit = mock.patch.dict(os.environ, RAYON_NUM_THREADS=str(threads))
         with limit, ThreadPoolExecutor(copies) as pool:
-            return seconds(lambda: list(pool.map(pn.ingest, [source] * copies, archives)), 1)
+            return seconds_afresh(
+                lambda: list(pool.map(pn.ingest, [source] * copies, archives)), output, repeats
+            )
 
     cores = os.cpu_count() or 1
     for title, source in [
@@ -38,8 +39,8 @@ def run(folder: Path) -> None:
         ("one log of 1 GB", debug_log(folder / "huge.log", 10**9)),
         ("one dump of 14 million records", dump(folder / "dump", 14_000_000)),
     ]:
-        one, every = (min(ingest(source, threads) for _ in range(3)) for threads in (1, cores))
+        one, every = ingest(source, 1), ingest(source, cores)
         ratio(f"ingest of {title} on {cores} cores", every, one, "on one")
         # Virtual cores share hardware, so even work with nothing in common does not scale fully.
-        ceiling = cores * one / ingest(source, 1, cores)
+        ceiling = cores * one / ingest(source, 1, copies=cores, repeats=1)
         print(f"    {cores} separate ingests at once, a core each, reach {ceiling:.1f} times")

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import time
@@ -27,6 +28,15 @@ def seconds(work: Work, repeats: int | None = None) -> float:
         result = work()
         times.append(time.perf_counter() - start)
         del result
+    return min(times)
+
+
+def seconds_afresh(work: Work, output: Path, repeats: int) -> float:
+    """The best of several runs, each without the folder that the last one wrote."""
+    times = []
+    for _ in range(repeats):
+        shutil.rmtree(output, ignore_errors=True)
+        times.append(seconds(work, 1))
     return min(times)
 
 

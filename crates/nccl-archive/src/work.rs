@@ -9,6 +9,9 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::source::Entry;
 use crate::{Error, Result};
 
+/// How many threads share work that mostly waits for a disk or a network, however few the cores.
+pub(crate) const WAITING_THREADS: usize = 8;
+
 /// A pool as large as `RAYON_NUM_THREADS` or `POLARS_MAX_THREADS` says, or else a thread a core.
 ///
 /// Each job makes its own, because a pool that lives on has no threads in a forked child.
@@ -26,7 +29,7 @@ fn thread_count() -> usize {
 /// How many threads should read. Requests to an object store mostly wait, so there they are more.
 pub(crate) fn reader_count(entries: &[Entry], remote: bool) -> usize {
     let remote = remote || entries.iter().any(|entry| entry.bucket.is_some());
-    thread_count().max(if remote { 8 } else { 1 })
+    thread_count().max(if remote { WAITING_THREADS } else { 1 })
 }
 
 /// Splits items into runs of neighbours that weigh at most `most` together, or are alone.

@@ -93,16 +93,18 @@ impl DataWriter {
     }
 
     fn shorten_queue(&mut self, most: usize) -> Result<(), ParquetError> {
-        for _ in most..self.queue.len() {
+        while self.queue.len() > most
+            && let Some(first) = self.queue.pop_front()
+        {
             // Encoding a later one is better than waiting for a helper to finish the first.
             for later in &self.queue {
-                if self.queue[0].try_encode() {
+                if first.try_encode() {
                     break;
                 }
                 later.try_encode();
             }
             let mut group = self.file.next_row_group()?;
-            for chunk in self.queue.pop_front().map_or(Ok(Vec::new()), RowGroup::finish)? {
+            for chunk in first.finish()? {
                 chunk.append_to_row_group(&mut group)?;
             }
             group.close()?;

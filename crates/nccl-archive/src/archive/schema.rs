@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::data::DataWriter;
 use crate::Result;
 use crate::storage::Store;
-use crate::work::pool_of;
+use crate::work::{WAITING_THREADS, pool_of};
 
 pub(super) const FOLDER: &str = "_schemas";
 
@@ -87,6 +87,5 @@ pub(super) fn publish(store: &dyn Store, schemas: &Schemas) -> Result<()> {
         let Some(fields) = fields.collect::<Option<Vec<_>>>() else { return Ok(()) };
         DataWriter::new(store, FOLDER, table, Arc::new(Schema::new(fields)))?.finish().map(drop)
     };
-    // Nearly all of the time is spent waiting for the disk or the network.
-    pool_of(8)?.install(|| schemas.par_iter().try_for_each(write))
+    pool_of(WAITING_THREADS)?.install(|| schemas.par_iter().try_for_each(write))
 }

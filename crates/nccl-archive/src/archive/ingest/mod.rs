@@ -70,7 +70,8 @@ pub struct Ingested {
 pub struct Ingest {
     log: Log,
     ledger: Ledger,
-    pool: Arc<ThreadPool>,
+    /// For the ledger. Tasks need a pool of their own, as they hold its threads until the end.
+    pool: ThreadPool,
     options: IngestOptions,
     tasks: Arc<Tasks>,
     reparsed: Option<HashSet<i64>>,
@@ -122,7 +123,7 @@ impl Ingest {
         }
         let mut log = Log::open_or_create(storage::open(archive.as_ref(), &options.storage)?)?;
         let entries = Arc::clone(&sources.entries);
-        let pool = Arc::new(pool_of(work::reader_count(&entries, log.store.is_remote()))?);
+        let pool = pool_of(work::reader_count(&entries, log.store.is_remote()))?;
         let mut ledger = Ledger::default();
         ledger.sync(&mut log, &pool)?;
         let settled =

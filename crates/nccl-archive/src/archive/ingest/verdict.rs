@@ -45,10 +45,10 @@ pub(super) struct Judge<'l> {
     by_state: Index<'l, (&'l str, i64, Option<i64>)>,
     /// Measured texts, by their last marks.
     by_end: Index<'l, Key<'l>>,
-    /// How many marks they have, so that only these of a new file's marks are looked up.
-    end_counts: BTreeSet<usize>,
     /// The same, by the marks at which some new file ends.
     by_middle: Index<'l, Key<'l>>,
+    /// The counts in `by_end`'s keys, so that only these of a new file's marks are looked up.
+    end_counts: BTreeSet<usize>,
     replaced: HashSet<i64>,
 }
 
@@ -68,6 +68,10 @@ fn end(record: &Record) -> Option<Key<'_>> {
     text(record).and_then(|digest| digest.key(digest.mark_count()))
 }
 
+fn keys_at<'l>(digest: &'l Digest, counts: &BTreeSet<usize>) -> impl Iterator<Item = Key<'l>> {
+    counts.range(..=digest.mark_count()).filter_map(|&count| digest.key(count))
+}
+
 impl<'l> Judge<'l> {
     pub fn new(
         ledger: &'l Ledger,
@@ -82,11 +86,12 @@ impl<'l> Judge<'l> {
         let counts: BTreeSet<usize> = ends.iter().map(|key| key.0).collect();
         let middles = holders().filter_map(|record| Some((text(record)?, record))).flat_map(
             |(digest, record)| {
-                let keys =
-                    counts.range(..=digest.mark_count()).filter_map(|&count| digest.key(count));
-                keys.filter(|key| ends.contains(key)).map(move |key| (key, record))
+                keys_at(digest, &counts)
+                    .filter(|key| ends.contains(key))
+                    .map(move |key| (key, record))
             },
         );
+        let by_end = Index::new(holders().filter_map(|r| Some((end(r)?, r))));
         let relevant = |record: &&Record| record.holds_rows() || ids.contains(&record.file_id);
         Self {
             run,
@@ -97,8 +102,8 @@ impl<'l> Judge<'l> {
                 holders().filter_map(|r| r.digest.as_ref().map(|d| ((d.hash, d.bytes), r))),
             ),
             by_state: Index::new(met().filter(|r| !r.measured).map(|r| (state(r), r))),
-            by_end: Index::new(holders().filter_map(|r| Some((end(r)?, r)))),
-            end_counts: holders().filter_map(|r| Some(end(r)?.0)).collect(),
+            end_counts: by_end.0.keys().map(|key| key.0).collect(),
+            by_end,
             by_middle: Index::new(middles),
             replaced: HashSet::new(),
         }
@@ -156,9 +161,7 @@ impl<'l> Judge<'l> {
             Some(holder) => return Verdict::Repeats(holder),
             None => {}
         }
-        let keys = text(new).into_iter().flat_map(|digest| {
-            self.end_counts.range(..=digest.mark_count()).filter_map(|&count| digest.key(count))
-        });
+        let keys = text(new).into_iter().flat_map(|digest| keys_at(digest, &self.end_counts));
         let shorter = keys.flat_map(|key| self.by_end.get(key)).filter(earlier);
         let grown = outgrown(self.standing(shorter), new, entry);
         if grown.is_empty() { Verdict::Add } else { Verdict::Replace(grown) }

@@ -1,174 +1,147 @@
 """The simplest explanation of one stratum's bad runs."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from statistics import NormalDist
-from typing import Literal
 
 from polars_nccl._hostlist import natural
-from polars_nccl._suspects.groups import Group, Stratum
+from polars_nccl._suspects.chance import Noise, Sample
+from polars_nccl._suspects.culprits import Fleet, Suspect, blame_hosts, confirm_hosts, fitful_hosts
+from polars_nccl._suspects.groups import Group, bad_among, hosts_of, runs_of
+from polars_nccl._suspects.history import before_faults, before_repairs
 from polars_nccl._suspects.sides import sides_of
-
-
-@dataclass
-class Suspect:
-    kind: Literal["host", "link", "partition"]
-    hosts: list[str]
-    groups: list[Group]
-    """The runs that it should make bad."""
-    chance: float | None = None
-    """That some host's runs would be this bad by luck, given the rate among the others."""
-    certain: bool = False
-    is_island: bool = False
+from polars_nccl._suspects.strata import Stratum
 
 
 @dataclass
 class Explanation:
     suspects: list[Suspect]
-    good: list[str]
-    """The hosts that had a good run, and are not suspected themselves."""
+    passed: list[str]
+    """The hosts that had a good run, and are not blamed themselves."""
     sides: list[list[str]] = field(default_factory=list)
+
+    @property
+    def crossing(self) -> list[Group]:
+        """The groups whose hosts are on several sides."""
+        sides = (suspect for suspect in self.suspects if suspect.kind == "partition")
+        return list(dict.fromkeys(group for side in sides for group in side.groups))
 
 
 def explain(stratum: Stratum) -> Explanation:
-    story = _simplest(stratum.groups)
-    story.suspects += [Suspect("host", _members(o), o, is_island=True) for o in stratum.islands]
-    return story
+    found = _simplest(stratum.groups, stratum.noise, set())
+    if stratum.rounds > 1:
+        # Passing on its own side of a split does not show that a host was repaired.
+        repaired = before_repairs(stratum.groups, stratum.visits).difference(found.crossing)
+        groups = [group for group in stratum.groups if group not in repaired]
+        outdated = before_faults(groups)
+        if repaired or outdated:
+            current = [group for group in groups if group not in outdated]
+            found = _simplest(current, stratum.noise, set(hosts_of(outdated)))
+    explained = {group for suspect in found.suspects for group in suspect.groups}
+    good = [group for group in stratum.groups if not group.is_bad and group not in explained]
+    blamed = {host for each in found.suspects if each.kind == "host" for host in each.hosts}
+    found.suspects += [each for each in fitful_hosts(good) if blamed.isdisjoint(each.hosts)]
+    for island in stratum.islands:
+        found.suspects.append(Suspect("host", hosts_of(island), island, is_island=True))
+    return found
 
 
-def _members(groups: Sequence[Group]) -> list[str]:
-    return sorted({host for group in groups for host in group.hosts}, key=natural)
+def _simplest(groups: Sequence[Group], noise: Noise, passed_earlier: set[str]) -> Explanation:
+    hosts = hosts_of(groups)
+    bad = bad_among(groups)
+    if not bad:
+        return Explanation([], sorted(passed_earlier.union(hosts), key=natural))
+    if len(bad) == len(groups) and not passed_earlier:
+        return Explanation([Suspect("host", hosts, bad, is_whole_fleet=True)], [])
+    sides = sides_of(groups)
+    if not sides:
+        return _explanation(groups, [], noise, passed_earlier)
+    split = _explanation(groups, sides, noise, passed_earlier)
+    if noise.explains_split(split.crossing, sum(map(len, sides))):
+        return _explanation(groups, [], noise, passed_earlier)
+    split_bits = _length_in_bits(split, len(hosts), groups)
+    if split_bits < _fewest_bits_without_split(groups, len(hosts)):
+        return split
+    whole = _explanation(groups, [], noise, passed_earlier)
+    return split if split_bits < _length_in_bits(whole, len(hosts), groups) else whole
 
 
-def _simplest(groups: Sequence[Group]) -> Explanation:
-    hosts = _members(groups)
-    if all(group.is_bad for group in groups):
-        return Explanation([Suspect("host", hosts, list(groups))], [])
-    if not any(group.is_bad for group in groups):
-        return Explanation([], hosts)
-    stories = [_story(groups, hosts, [])]
-    if sides := sides_of(groups):
-        stories.append(_story(groups, hosts, sides))
-    return min(stories, key=lambda story: _bits(story, len(hosts), groups))
-
-
-def _bits(story: Explanation, hosts: int, groups: Sequence[Group]) -> float:
-    """How long the story is: it names its culprits, and lists the runs that contradict it."""
-    bits = math.log2(hosts) * bool(story.sides)
-    sided = sum(map(len, story.sides))
-    bits += sum(len(side) * math.log2(sided / len(side)) for side in story.sides)
-    kinds = defaultdict(list)
-    for suspect in story.suspects:
-        kinds[suspect.kind].append(suspect)
-    crossing = list({group: None for side in kinds["partition"] for group in side.groups})
-    left = set(groups)
-    for own in [crossing, *(host.groups for host in kinds["host"])]:
-        bits += _exceptions(len(own), sum(not group.is_bad for group in own))
-        left.difference_update(own)
-    bits += _exceptions(len(left), sum(group.is_bad for group in left))
-    return bits + len(kinds["host"]) * math.log2(hosts)
-
-
-def _exceptions(count: int, chosen: int) -> float:
-    """Naming them, and a bit more for each, since each needs a cause of its own."""
-    ways = math.lgamma(count + 1) - math.lgamma(chosen + 1) - math.lgamma(count - chosen + 1)
-    return ways / math.log(2) + chosen
-
-
-def _story(groups: Sequence[Group], hosts: list[str], sides: list[list[str]]) -> Explanation:
+def _explanation(
+    groups: Sequence[Group], sides: list[list[str]], noise: Noise, passed_earlier: set[str]
+) -> Explanation:
     """The sides explain what crosses them, then hosts what they can, and links the rest."""
     side_of = {host: number for number, side in enumerate(sides) for host in side}
-    suspects = [Suspect("partition", side, [], certain=True) for side in sides]
+    partitions = [Suspect("partition", side, [], is_certain=True) for side in sides]
     within = []
     for group in groups:
         touched = {side_of[host] for host in group.hosts if host in side_of}
-        for number in touched if len(touched) > 1 else ():
-            suspects[number].groups.append(group)
-        within += [group] * (len(touched) < 2)
-    blamed = list(_hosts(within))
+        if len(touched) < 2:
+            within.append(group)
+            continue
+        for number in touched:
+            partitions[number].groups.append(group)
+
+    blamed = list(blame_hosts(within, noise))
     explained = {group for suspect in blamed for group in suspect.groups}
-    left = [group for group in within if group not in explained and group.is_bad]
-    flukes = {group for group in left if _is_noise([group], len(groups))}
-    passed = {h for group in groups if not group.is_bad or group in flukes for h in group.hosts}
+    rest = [group for group in within if group not in explained]
+    flukes = {group for group in bad_among(rest) if noise.explains([group], len(groups))}
+    unexplained = [group for group in bad_among(rest) if group not in flukes]
+
+    good = [group for group in groups if not group.is_bad or group in flukes]
+    passed = passed_earlier.union(host for group in good for host in group.hosts)
     passed -= {host for suspect in blamed for host in suspect.hosts}
-    total, total_bad = len(within), sum(group.is_bad for group in within)
-    # Where most hosts would be bad, the few fast ones are likelier the odd ones.
-    for suspect in blamed if len(blamed) <= len(passed) else ():
-        runs, bad = len(suspect.groups), sum(group.is_bad for group in suspect.groups)
-        chance = _luck(bad, runs, total_bad, total) * len(hosts)
-        suspect.certain = _is_certain(suspect, passed, side_of, chance)
-        if suspect.certain:
-            total, total_bad = total - runs, total_bad - bad
-    links = [Suspect("link", _members([g]), [g]) for g in left if g not in flukes]
-    for link in links:
-        link.certain = len(link.hosts) == 2 and link.groups[0].slow + link.groups[0].failed > 1
-    return Explanation([*suspects, *blamed, *links], [h for h in hosts if h in passed], sides)
+    if blamed:
+        # Earlier rounds were kept for being good, so only the latest shows all of the noise.
+        healthy = [group for group in rest if not group.is_bad or group in flukes]
+        latest = [run for group in healthy for run in group.runs if run.round == group.round]
+        host_count = len({host for group in groups for host in group.hosts})
+        confirm_hosts(blamed, Fleet(host_count, within, passed, side_of, Sample.of(latest)))
+    suspects = [*partitions, *blamed, *_leftovers(unexplained)]
+    return Explanation(suspects, sorted(passed, key=natural), sides)
 
 
-def _hosts(groups: Sequence[Group]) -> Iterator[Suspect]:
-    """Takes out the host whose share of bad runs is least likely luck, and repeats."""
-    of_host: dict[str, dict[Group, None]] = defaultdict(dict)
-    bad: dict[str, int] = defaultdict(int)
+def _leftovers(groups: Sequence[Group]) -> list[Suspect]:
+    """A suspect for each set of hosts whose bad runs nothing else explains."""
+    of_set = defaultdict(list)
     for group in groups:
-        for host in group.hosts:
-            of_host[host][group] = None
-            bad[host] += group.is_bad
-    tested, total, total_bad = len(of_host), len(groups), sum(group.is_bad for group in groups)
-    while True:
-        ranked = []
-        for host, count in bad.items():
-            runs = len(of_host[host])
-            if count >= 2 or 0 < count == runs:
-                luck = _luck(count, runs, total_bad, total)
-                if count == runs or luck * tested < 0.01 or (2 * count > runs and luck < 0.05):
-                    ranked.append((luck, -count, host))
-        for luck, _, worst in sorted(ranked):
-            if not _is_noise(own := list(of_host[worst]), tested):
-                chance = min(1, luck * tested)
-                break
-        else:
-            return
-        twins = [host for host in own[0].hosts if of_host[host] == of_host[worst]]
-        yield Suspect("host", sorted(twins, key=natural), own, chance)
-        for group in own:
-            total, total_bad = total - 1, total_bad - group.is_bad
-            for host in group.hosts:
-                del of_host[host][group]
-                bad[host] -= group.is_bad
+        of_set[group.hosts].append(group)
+    suspects = []
+    for hosts, own in of_set.items():
+        bad_runs = [run for run in runs_of(own) if run.is_bad]
+        suspect = Suspect("host" if len(hosts) == 1 else "link", hosts_of(own), own)
+        suspect.is_certain = len(hosts) == 2 and len(bad_runs) > 1
+        suspects.append(suspect)
+    return suspects
 
 
-def _is_noise(groups: Sequence[Group], tries: float) -> bool:
-    """Whether the worst of so many tries would often miss the reference by as much."""
-    shortfall = sum(group.shortfall for group in groups) / math.sqrt(len(groups))
-    return NormalDist().cdf(-shortfall) * tries > 0.01
+def _length_in_bits(explanation: Explanation, host_count: int, groups: Sequence[Group]) -> float:
+    """What it takes to name the culprits, and to list the runs that contradict them."""
+    blamed = [suspect for suspect in explanation.suspects if suspect.chance is not None]
+    bits = len(blamed) * math.log2(host_count)
+    if explanation.sides:
+        on_sides = sum(map(len, explanation.sides))
+        bits += math.log2(host_count)
+        bits += sum(len(side) * math.log2(on_sides / len(side)) for side in explanation.sides)
+    rest = set(groups)
+    for own in [explanation.crossing, *(suspect.groups for suspect in blamed)]:
+        bits += _bits_for_exceptions(len(own), len(own) - len(bad_among(own)))
+        rest.difference_update(own)
+    return bits + _bits_for_exceptions(len(rest), len(bad_among(rest)))
 
 
-@cache
-def _luck(bad: int, runs: int, total_bad: int, total: int) -> float:
-    """The chance of at least `bad` bad runs among `runs`, at the rate of all the others."""
-    # Loaded only now, because it takes as long as Polars.
-    from scipy.special import bdtrc
+def _fewest_bits_without_split(groups: Sequence[Group], host_count: int) -> float:
+    """A lower bound that spares a large, clearly split fleet the search for hundreds of hosts.
 
-    # Half a bad run is granted to the others, or none at all would make any failure certain.
-    return float(bdtrc(bad - 1, runs, (total_bad - bad + 0.5) / (total - runs + 1)))
+    Each bad group costs a bit as an exception, or else its share of naming one of its hosts.
+    """
+    bad = bad_among(groups)
+    bad_count = Counter(host for group in bad for host in group.hosts)
+    naming = math.log2(host_count)
+    return sum(min(1, naming / max(bad_count[host] for host in group.hosts)) for group in bad)
 
 
-def _is_certain(suspect: Suspect, passed: set[str], side_of: dict[str, int], chance: float) -> bool:
-    """Whether it was bad in most runs, and beside enough hosts that are fine elsewhere."""
-    bad = [group for group in suspect.groups if group.is_bad]
-    if len(suspect.hosts) > 1 or 2 * len(bad) <= len(suspect.groups):
-        return False
-    if len(bad[0].hosts) == 1:
-        return bad[0].slow + bad[0].failed > 1
-    partners = [{*group.hosts} - {*suspect.hosts} for group in bad]
-    sides = {side_of.get(host) for others in partners for host in others} - {None}
-    # In a split fabric, a host that met only one side may just be on another.
-    placed = not side_of or len(sides) > 1 or suspect.hosts[0] in side_of
-    witnesses = [others for others in partners if others <= passed]
-    # Where many runs are bad, as across a split too thinly tested to be found, so are a few of any
-    # host's. Only one that was bad with most of the good hosts needs no allowance for that.
-    proven = chance < 0.1 or (len(bad) == len(suspect.groups) and 2 * len(witnesses) > len(passed))
-    return placed and proven and len(witnesses) >= 3
+def _bits_for_exceptions(count: int, chosen: int) -> float:
+    """Naming them, and a bit more for each, since each needs a cause of its own."""
+    ways = math.lgamma(count + 1) - math.lgamma(chosen + 1) - math.lgamma(count - chosen + 1)
+    return ways / math.log(2) + chosen

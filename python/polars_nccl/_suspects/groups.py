@@ -1,101 +1,105 @@
-"""Judges each set of hosts against the others that ran the same test."""
+"""Runs, and groups of the runs that one set of hosts made."""
 
-import math
-from bisect import bisect
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import median
-from typing import NamedTuple
 
-# The median of the upper half of normal noise, in deviations.
-_QUARTILE = 0.6745
-# A wider spread is several modes, and must not excuse a slow run.
-_MOST_NOISE = 0.1
-_FEWEST_ON_ISLAND = 6
+from polars_nccl._hostlist import natural
 
 
-class Measured(NamedTuple):
-    """All launches of one test on one set of hosts."""
+@dataclass(slots=True, eq=False)
+class Run:
+    """One launch. A failed one has no measurements."""
 
-    hosts: Sequence[str]
-    failed: int
-    speeds: Sequence[float]
-    """Each passed launch's bandwidth, as a share of the best mode's."""
-    busbw_gbs: float | None
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Group:
-    hosts: Sequence[str]
-    runs: int
-    slow: int
-    failed: int
+    hosts: tuple[str, ...]
+    time: float
+    """In seconds since 1970."""
+    is_dated: bool
+    """Whether the launch printed its time. Otherwise that is its file's."""
+    failure: str | None
+    has_failed: bool
+    died_early: bool
+    """It listed no devices, so `hosts` holds at most the one that reported the failure."""
     speed: float | None
-    """Their median bandwidth as a share of the reference's."""
+    """Its bandwidth at the largest sizes, as a share of the reference."""
     busbw_gbs: float | None
-    shortfall: float
-    """By how many deviations of the noise they miss the reference. Failures are no noise."""
+    delay: float | None
+    """Its time at the smallest sizes, as a multiple of the reference."""
+    latency_us: float | None
+    round: int = 0
+    lacks_bandwidth: bool = False
+    lags: bool = False
+    """Whether its latency is too high."""
+
+    @property
+    def is_slow(self) -> bool:
+        return self.lacks_bandwidth or self.lags
 
     @property
     def is_bad(self) -> bool:
-        return 2 * (self.slow + self.failed) >= self.runs
+        return self.has_failed or self.lacks_bandwidth or self.lags
 
 
-@dataclass
-class Stratum:
-    groups: list[Group]
-    islands: list[list[Group]]
-    """Each holds the runs of hosts that are slow throughout and never met the others, judged
-    against the whole. In `groups` they are judged among themselves."""
+class Group:
+    """Runs of one test on one set of hosts, oldest first. It is bad if half of them are."""
 
+    __slots__ = ("hosts", "is_bad", "round", "runs")
 
-def stratum_of(measured: Sequence[Measured], margin: float) -> Stratum:
-    if len(measured) == 1:
-        # Runs that are slow beside others of the same hosts say nothing against those hosts.
-        return Stratum(_judged(measured, 1, margin=1), [])
-    rest, groups, islands = [], [], []
-    for own in _connected(measured):
-        speeds = sorted(speed for each in own for speed in each.speeds)
-        best = speeds[len(speeds) * 9 // 10] if speeds else 1
-        # A host that is in all of these runs explains them more simply.
-        hubs = set(own[0].hosts).intersection(*(each.hosts for each in own))
-        if _FEWEST_ON_ISLAND <= len(own) < len(measured) and best < 1 - margin and not hubs:
-            islands.append(_judged(own, 1, margin))
-            groups += _judged(own, median(speeds[bisect(speeds, best * (1 - margin)) :]), margin)
+    def __init__(self, runs: list[Run]) -> None:
+        self.runs = runs
+        self.hosts = runs[0].hosts
+        self.round = runs[-1].round
+        if len(runs) == 1:
+            self.is_bad = runs[0].is_bad
         else:
-            rest += own
-    return Stratum(_judged(rest, 1, margin) + groups, islands)
+            self.is_bad = 2 * len([run for run in runs if run.is_bad]) >= len(runs)
+
+    @property
+    def slow(self) -> int:
+        return len([run for run in self.runs if run.is_slow])
+
+    @property
+    def failed(self) -> int:
+        return len([run for run in self.runs if run.has_failed])
+
+    @property
+    def speed(self) -> float | None:
+        return median_of(run.speed for run in self.runs)
+
+    @property
+    def busbw_gbs(self) -> float | None:
+        return median_of(run.busbw_gbs for run in self.runs)
 
 
-def _judged(measured: Sequence[Measured], reference: float, margin: float) -> list[Group]:
-    # No fault makes a run faster, so those above the reference show the noise alone.
-    above = [math.log(s / reference) for each in measured for s in each.speeds if s >= reference]
-    noise = min(max(median(above or [0]) / _QUARTILE, 1e-3), _MOST_NOISE)
-    groups = []
-    for hosts, failed, speeds, busbw in measured:
-        speed = median(speeds) / reference if speeds else None
-        slow = sum(own < reference * (1 - margin) for own in speeds)
-        worst = math.log(reference / min(speeds)) if slow else -math.inf
-        missed = max(-math.log(speed or 1) * math.sqrt(len(speeds)), worst)
-        runs = len(speeds) + failed
-        shortfall = math.inf if 2 * failed >= runs else missed / noise
-        groups.append(Group(hosts, runs, slow, failed, speed, busbw, shortfall))
-    return groups
+def median_of(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return median(known) if known else None
 
 
-def _connected(measured: Sequence[Measured]) -> list[list[Measured]]:
-    """The runs of each set of hosts that shares none with the others."""
-    of_host = defaultdict(list)
-    for number, each in enumerate(measured):
-        for host in each.hosts:
-            of_host[host].append(number)
-    parts = []
-    while of_host:
-        found, frontier = set[int](), [next(iter(of_host))]
-        while frontier:
-            fresh = {*of_host.pop(frontier.pop(), ())} - found
-            found |= fresh
-            frontier += (host for n in fresh for host in measured[n].hosts if host in of_host)
-        parts.append([measured[number] for number in sorted(found)])
-    return parts
+def runs_of(groups: Iterable[Group]) -> list[Run]:
+    return [run for group in groups for run in group.runs]
+
+
+def bad_among(groups: Iterable[Group]) -> list[Group]:
+    return [group for group in groups if group.is_bad]
+
+
+def hosts_of(groups: Iterable[Group]) -> list[str]:
+    return sorted({host for group in groups for host in group.hosts}, key=natural)
+
+
+def by_host(groups: Iterable[Group]) -> dict[str, list[Group]]:
+    found = defaultdict(list)
+    for group in groups:
+        for host in group.hosts:
+            found[host].append(group)
+    return found
+
+
+def by_round(groups: Iterable[Group]) -> list[list[Group]]:
+    """The groups that ended in each round, newest round first."""
+    found = defaultdict(list)
+    for group in groups:
+        found[group.round].append(group)
+    return [found[number] for number in sorted(found, reverse=True)]

@@ -1,143 +1,185 @@
-"""Each launch's speed, against the others that ran the same test."""
+"""Reads the launches with their hosts, times and speeds, and sorts them into strata."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
 import polars as pl
 
 from polars_nccl._labels import resolve_all, result_names
-from polars_nccl._perf import SAME_SPELLING, perf_tables
-from polars_nccl._suspects.groups import Measured, Stratum, stratum_of
+from polars_nccl._perf import perf_tables
+from polars_nccl._suspects.groups import Run
+from polars_nccl._suspects.speeds import speeds
+from polars_nccl._suspects.strata import Stratum, stratum_of
 from polars_nccl._tables import LAUNCH, Tables
 
-_STRATUM = ["collective", "nranks", "nnodes"]
-_TESTS = ["test", "format", "hosts", "status", "gpu", *_STRATUM]
-_MODE_WIDTH = 0.11
-# Smaller sizes measure latency more than bandwidth.
-_BANDWIDTH_BYTES = 2**24
-_SPEED = pl.col(" speed")
+_TEST = ["collective", "nranks", "nnodes"]
+# Launches that differ in these are never each other's reference. Old versions print neither count.
+_CONDITIONS = {
+    "gpu": pl.col("gpu"),
+    "agg_iters": pl.col("agg_iters").fill_null(1),
+    "graph_launches": pl.col("graph_launches").fill_null(0),
+}
+_COLUMNS = ["test", "format", "hosts", "status", "failure", "local_time", *_TEST, *_CONDITIONS]
+# A CUDA error is the reporting host's own. One that reports an NCCL error may be the victim.
+_OWN_FAILURE = r"^([^\s:]+): Test (?:CUDA|HIP) failure"
+_WIDEST_ZONE = timedelta(hours=15)
+
+
+@dataclass
+class Reference:
+    """What the launches of one test were judged against."""
+
+    test: dict[str, object]
+    """The stratum's keys, and the conditions that are not the usual ones."""
+    runs: int
+    busbw_gbs: float
+    largest_bytes: int
+    latency_us: float | None
+    smallest_bytes: int | None
 
 
 @dataclass
 class Judged:
     keys: pl.DataFrame
-    """A row for each stratum: the launches that may be compared with each other."""
+    """A row for each stratum."""
     strata: list[Stratum]
-    nameless: int
-    """The launches that name no host."""
+    references: list[Reference]
+    unused: int
+    """The launches that did not fail, but name no host."""
 
     @property
     def by(self) -> list[str]:
         """The keys that the user chose."""
-        return [key for key in self.keys.columns if key not in _STRATUM]
+        return [key for key in self.keys.columns if key not in _TEST]
 
 
-def judge(tables: Tables, by: Sequence[str], margin: float, results: Sequence[str]) -> Judged:
-    found = perf_tables(tables, {"tests": None if set(by) - set(tables.labels) else _TESTS})
-    renamed = result_names(tables.labels, [name for name in results if name not in _STRATUM])
-    tests = found["tests"].rename(renamed).collect()
+def judge(tables: Tables, by: Sequence[str], margin: float, reserved: Collection[str]) -> Judged:
+    """A key that is named like one of the `reserved` columns gets a prefix."""
+    needs_more_columns = not set(by) <= set(tables.labels)
+    wanted = {"tests": None if needs_more_columns else _COLUMNS, "files": ["modified_at"]}
+    found = perf_tables(tables, wanted)
+    tests = found["tests"].collect()
     chosen = resolve_all(by, [name for name in tests.columns if name != "hosts"])
-    keys = [*(key for key in dict.fromkeys(chosen) if key not in _STRATUM), *_STRATUM]
-    named = tests.filter(pl.col("hosts").list.len() > 0)
-    failed = pl.col("status").ne("passed").fill_null(False)
-    speeds = _speeds(found["perf"], named.filter(~failed).lazy(), keys).collect()
-    groups = (
-        _with_collectives(named.filter(failed), named, keys)
-        .vstack(named.filter(~failed).join(speeds, LAUNCH, "semi"))
-        .join(speeds, LAUNCH, "left")
-        .group_by(*keys, pl.col("hosts").list.sort())
-        .agg(failed.sum().alias(" failed"), _SPEED.drop_nulls(), pl.col(" busbw").median())
-        .sort(*keys, pl.col("hosts").list.join(" "), nulls_last=True)
-    )
-    strata = [
-        stratum_of([Measured(*row) for row in own.drop(keys).rows()], margin)
-        for own in groups.partition_by(keys, maintain_order=True)
-    ]
-    return Judged(groups.select(keys).unique(maintain_order=True), strata, len(tests) - len(named))
+    chosen = [name for name in dict.fromkeys(chosen) if name not in _TEST]
+    # Labels can have any name, so they go by number until they are shown.
+    numbered = {f"key_{number}": name for number, name in enumerate(chosen)}
+    keys = [*numbered, *_TEST]
+    tests = tests.select("file_id", *_COLUMNS, **numbered).with_columns(**_CONDITIONS)
+    launches = _with_hosts(_with_times(tests, found["files"]))
 
+    listed = launches.filter(~pl.col("died_early"), pl.col("hosts").list.len() > 0)
+    failed = _with_collectives(listed.filter("has_failed"), listed, keys)
+    early = _in_usual_stratum(launches.filter("died_early"), listed, keys)
+    passed = listed.filter(~pl.col("has_failed"))
+    likenesses = passed.select(*keys, *_CONDITIONS).unique().with_row_index("likeness")
+    passed = passed.join(likenesses, [*keys, *_CONDITIONS], nulls_equal=True)
+    measured = passed.join(speeds(found["perf"], passed), LAUNCH)
+    runs = pl.concat([measured, failed, early], how="diagonal")
+    runs = runs.sort(*keys, "time", *LAUNCH, nulls_last=True)
 
-def _speeds(perf: pl.LazyFrame, tests: pl.LazyFrame, keys: Sequence[str]) -> pl.LazyFrame:
-    """Each launch's bandwidth at its largest sizes, as a share of the best mode's there."""
-    size = pl.col("size_bytes")
-    # Times keep their digits where bandwidths are rounded to nothing.
-    rate = 1 / pl.coalesce("time_us", "in_place_time_us")
-    measured = perf.filter(size > 0, rate > 0, rate.is_finite()).select(
-        *LAUNCH,
-        *(spelt.alias(name) for name, spelt in SAME_SPELLING.items()),
-        size,
-        pl.col("time_us").is_null().alias(" in place"),
-        rate.alias(" rate"),
-        pl.coalesce("busbw_gbs", "in_place_busbw_gbs").alias(" busbw"),
-    )
-    case = ["dtype", "redop", "size_bytes", " in place"]
-    alike = list(dict.fromkeys([*keys, "gpu"]))
-    hosts = pl.col("hosts").explode(empty_as_null=False).n_unique().alias(" hosts")
-    launches = tests.select(dict.fromkeys([*LAUNCH, *alike]).keys()).join(
-        tests.group_by(alike).agg(hosts), alike, nulls_equal=True
-    )
-    measured = _with_large(measured, launches, alike).collect().lazy()
-    rates = (
-        measured.join(measured.filter(" large"), "size_bytes", "semi")
-        .group_by(*LAUNCH, *case)
-        .agg(pl.col(" rate", " busbw").median(), pl.col(" large").first())
-        .join(launches, LAUNCH)
-    )
-    return (
-        _with_best_mode(rates, [*alike, *case])
-        .with_columns((pl.col(" rate") / pl.col(" mode")).alias(" speed"))
-        .filter(" large")
-        .group_by(LAUNCH)
-        .agg(_SPEED.median(), pl.col(" busbw").median())
+    shown = result_names(chosen, reserved)
+    names = {key: shown[name] for key, name in numbered.items()}
+    parts = runs.partition_by(keys, maintain_order=True)
+    return Judged(
+        keys=runs.select(keys).unique(maintain_order=True).rename(names),
+        strata=[stratum_of(_runs(part), margin) for part in parts],
+        references=_references(measured, keys, names),
+        unused=len(launches) - len(listed) - len(early),
     )
 
 
-def _with_large(
-    measured: pl.LazyFrame, launches: pl.LazyFrame, alike: Sequence[str]
-) -> pl.LazyFrame:
-    """Marks each launch's largest sizes, but for those that too few others reached.
-
-    They might all be one slow host's, which would then be its own reference.
-    """
-    size = pl.col("size_bytes")
-    enough = pl.min_horizontal(pl.len() // 2, pl.col(" hosts").first())
-    shared = size.sort(descending=True).get(enough).over(alike)
-    limits = (
-        measured.group_by(LAUNCH)
-        .agg(size.max(), size.min().alias(" least"))
-        .join(launches, LAUNCH)
-        .with_columns(shared.alias(" limit"))
-        .filter(pl.col(" limit") >= pl.max_horizontal(" least", _BANDWIDTH_BYTES))
-    )
-    within = pl.when((size <= pl.col(" limit")).fill_null(True)).then(size)
-    return measured.join(limits.select(*LAUNCH, " limit"), LAUNCH, "left").with_columns(
-        (within * 4 >= within.max().over(LAUNCH)).fill_null(False).alias(" large")
+def _with_times(tests: pl.DataFrame, files: pl.LazyFrame) -> pl.DataFrame:
+    """Adds each launch's `time`: the one that it printed, or else its file's."""
+    saved = pl.col("modified_at").dt.replace_time_zone(None).dt.cast_time_unit("us")
+    file_times = files.select("file_id", saved=saved).unique("file_id").collect()
+    printed = pl.col("local_time").dt.cast_time_unit("us")
+    # Launches that have both times show the hosts' zone, unless their files were copied later.
+    offset = (printed - pl.col("saved")).max()
+    zone = pl.when(offset.abs() < _WIDEST_ZONE).then(offset).otherwise(timedelta(0))
+    time = pl.coalesce(printed, pl.col("saved") + zone).dt.epoch("us") / 1e6
+    return tests.join(file_times, "file_id", "left").with_columns(
+        time=time.fill_null(strategy="max").fill_null(0), is_dated=printed.is_not_null()
     )
 
 
-def _with_best_mode(rates: pl.LazyFrame, alike: Sequence[str]) -> pl.LazyFrame:
-    """Most runs may be slow, as in a split fabric, and the very best may be a fluke."""
-    rate = pl.col(" rate")
-    # However many sides a fabric has, all pairs hold a fast run for every two hosts.
-    flukes = pl.min_horizontal(pl.len() // 10, pl.col(" hosts").first() // 3)
-    high = rate.sort(descending=True).get(flukes)
-    rates = rates.with_columns(high.over(alike).alias(" mode"))
-    # That is the mode's upper edge, and each step moves towards its middle.
-    middle = rate.filter(rate > pl.col(" mode") * (1 - _MODE_WIDTH)).median()
-    for _ in range(3):
-        rates = rates.with_columns(middle.over(alike).alias(" mode"))
-    return rates
+def _with_hosts(tests: pl.DataFrame) -> pl.DataFrame:
+    """Gives a launch that died before its list of devices the host that it blames, if any."""
+    has_failed = pl.col("status").ne("passed").fill_null(value=False)
+    has_no_hosts = pl.col("hosts").list.len().fill_null(0) == 0
+    reporter = pl.concat_list(pl.col("failure").str.extract(_OWN_FAILURE)).list.drop_nulls()
+    return tests.with_columns(
+        has_failed=has_failed,
+        died_early=has_failed & has_no_hosts,
+        hosts=pl.when(has_no_hosts).then(reporter).otherwise(pl.col("hosts").list.sort()),
+    )
 
 
 def _with_collectives(
-    failed: pl.DataFrame, tests: pl.DataFrame, keys: Sequence[str]
+    failed: pl.DataFrame, listed: pl.DataFrame, keys: Sequence[str]
 ) -> pl.DataFrame:
     """An old program that fails before its first row names no collective, so it counts in each."""
     others = [key for key in keys if key != "collective"]
-    known = tests.select(keys).drop_nulls("collective").unique()
-    return (
-        failed.filter(pl.col("collective").is_null())
-        .drop("collective")
-        .join(known, others, "left", nulls_equal=True)
-        .select(failed.columns)
-        .vstack(failed.drop_nulls("collective"))
+    strata = listed.select(keys).drop_nulls("collective").unique()
+    unnamed = failed.filter(pl.col("collective").is_null()).drop("collective")
+    named = unnamed.join(strata, others, "left", nulls_equal=True)
+    return named.select(failed.columns).vstack(failed.drop_nulls("collective"))
+
+
+def _in_usual_stratum(
+    early: pl.DataFrame, listed: pl.DataFrame, keys: Sequence[str]
+) -> pl.DataFrame:
+    """A launch that died early shows no rank count, so it counts in the test that its host ran
+    most, or else the fleet. That is where later runs can clear it."""
+    if early.is_empty():
+        return early
+    labels = [key for key in keys if key not in _TEST]
+    strata = listed.group_by(keys).agg(fleet_runs=pl.len())
+    of_host = listed.select(*keys, host="hosts").explode("host", empty_as_null=False)
+    host_runs = of_host.group_by(*keys, "host").agg(host_runs=pl.len())
+    deaths = early.select(*LAUNCH, *labels, printed="collective", host=pl.col("hosts").list.first())
+    if labels:
+        choices = deaths.join(strata, labels, nulls_equal=True)
+    else:
+        choices = deaths.join(strata, how="cross")
+    chosen = (
+        choices.filter(pl.col("printed").eq(pl.col("collective")).fill_null(value=True))
+        .join(host_runs, [*keys, "host"], "left", nulls_equal=True)
+        .sort("host_runs", "fleet_runs", *_TEST, descending=True, nulls_last=True)
+        .unique(LAUNCH, keep="first")
     )
+    return early.update(chosen.select(*LAUNCH, *_TEST), on=LAUNCH)
+
+
+def _runs(launches: pl.DataFrame) -> list[Run]:
+    fields = ["time", "is_dated", "failure", "has_failed", "died_early"]
+    fields += ["speed", "busbw_gbs", "delay", "latency_us"]
+    hosts = map(tuple, launches["hosts"].to_list())
+    return list(map(Run, hosts, *(launches[name].to_list() for name in fields)))
+
+
+def _references(
+    measured: pl.DataFrame, keys: Sequence[str], names: dict[str, str]
+) -> list[Reference]:
+    alike = [*keys, *_CONDITIONS, "largest_bytes", "smallest_bytes"]
+    found = measured.group_by(alike).agg(
+        runs=pl.len(),
+        busbw_gbs=(pl.col("busbw_gbs") / pl.col("speed")).median().fill_null(0),
+        latency_us=(pl.col("latency_us") / pl.col("delay")).median(),
+    )
+    usual = {"gpu": None, "agg_iters": 1, "graph_launches": 0}
+    references = []
+    for row in found.sort(alike, nulls_last=True).iter_rows(named=True):
+        test = {names.get(key, key): row[key] for key in keys}
+        test |= {name: row[name] for name, value in usual.items() if row[name] != value}
+        references.append(
+            Reference(
+                test=test,
+                runs=row["runs"],
+                busbw_gbs=row["busbw_gbs"],
+                largest_bytes=row["largest_bytes"],
+                latency_us=row["latency_us"],
+                smallest_bytes=row["smallest_bytes"],
+            )
+        )
+    return references

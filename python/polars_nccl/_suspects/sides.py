@@ -1,38 +1,36 @@
-"""Looks for a split fabric: sets of hosts that are fast within and slow between."""
+"""Looks for a split fabric: sets of hosts, its *sides*, that are fast within and slow between."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 
 from polars_nccl._hostlist import natural
 from polars_nccl._suspects.groups import Group
 
+# How strongly each two nodes attract each other. A node is a host or a cluster of hosts.
 Weights = dict[str, dict[str, float]]
-# Moves end within a few rounds, since each raises a bounded sum. This only bounds the worst case.
-_ROUNDS = 20
+# Moves end within a few passes, since each raises a bounded sum. This only bounds the worst case.
+_MOST_PASSES = 20
 
 
 def sides_of(groups: Sequence[Group]) -> list[list[str]]:
-    """The sides, largest first, or none. Whether they are the simplest story is decided elsewhere.
+    """The sides, largest first, or none. Whether they explain the runs best is decided elsewhere.
 
     This is correlation clustering. Unlike connected components, it survives a few lucky runs
     across the split. A host that is slow with everyone joins no side.
     """
     weights = _weights(groups)
-    label = {host: host for host in weights}
-    for _ in range(_ROUNDS):
-        moved = _move(label, weights)
-        between = _between(label, weights)
-        merged = {name: name for name in between}
-        if not _move(merged, between) and not moved:
-            break
-        label = {host: merged[name] for host, name in label.items()}
+    cluster_of = _clusters(weights)
     members = defaultdict(list)
-    for host, name in label.items():
-        members[name].append(host)
-    large = {name for name, hosts in members.items() if len(hosts) > 1}
-    between = _between(label, weights)
-    apart = [name for name in large if any(w < 0 and o in large for o, w in between[name].items())]
-    sides = (sorted(members[name], key=natural) for name in apart)
+    for host, cluster in cluster_of.items():
+        members[cluster].append(host)
+    large = {cluster for cluster, hosts in members.items() if len(hosts) > 1}
+    between = _between_clusters(cluster_of, weights)
+    sides = []
+    for cluster in large:
+        repelled = {other for other, weight in between[cluster].items() if weight < 0}
+        if repelled & large:
+            sides.append(sorted(members[cluster], key=natural))
     return sorted(sides, key=lambda side: (-len(side), natural(side[0])))
 
 
@@ -40,33 +38,49 @@ def _weights(groups: Sequence[Group]) -> Weights:
     """A good run binds its hosts. A bad one parts them, the more weakly the more it has."""
     weights: Weights = defaultdict(lambda: defaultdict(float))
     for group in groups:
-        weight = -1 / max(len(group.hosts) - 1, 1) ** 2 if group.is_bad else 1
-        for one, other in zip(group.hosts, group.hosts[1:], strict=False):
+        for one, other in pairwise(group.hosts):
+            weight = -1 / (len(group.hosts) - 1) ** 2 if group.is_bad else 1
             weights[one][other] += weight
             weights[other][one] += weight
     return weights
 
 
-def _move(label: dict[str, str], weights: Weights) -> bool:
-    """Gives each node the label that attracts it most, and says whether any moved."""
+def _clusters(weights: Weights) -> dict[str, str]:
+    """Each host's cluster. Single hosts move, then whole clusters merge, until nothing changes."""
+    cluster_of = {host: host for host in weights}
+    for _ in range(_MOST_PASSES):
+        hosts_moved = _move(cluster_of, weights)
+        between = _between_clusters(cluster_of, weights)
+        merged = {cluster: cluster for cluster in between}
+        clusters_moved = _move(merged, between)
+        if not hosts_moved and not clusters_moved:
+            break
+        cluster_of = {host: merged[cluster] for host, cluster in cluster_of.items()}
+    return cluster_of
+
+
+def _move(cluster_of: dict[str, str], weights: Weights) -> bool:
+    """Puts each node in the cluster that attracts it most, and says whether any moved."""
     moved = False
     for node, neighbours in weights.items():
-        pull: dict[str, float] = defaultdict(float, {label[node]: 0})
+        pull: dict[str, float] = defaultdict(float, {cluster_of[node]: 0})
         for other, weight in neighbours.items():
-            pull[label[other]] += weight
+            pull[cluster_of[other]] += weight
         best = max(pull, key=pull.__getitem__)
-        # No host's name holds a blank, so this label is the node's alone.
-        best = best if pull[best] >= 0 else f"{node} alone"
-        moved |= best != label[node]
-        label[node] = best
+        if pull[best] < 0:
+            # No host's name holds a blank, so this cluster is the node's alone.
+            best = f"{node} alone"
+        if best != cluster_of[node]:
+            cluster_of[node] = best
+            moved = True
     return moved
 
 
-def _between(label: dict[str, str], weights: Weights) -> Weights:
-    between: Weights = {name: defaultdict(float) for name in label.values()}
+def _between_clusters(cluster_of: dict[str, str], weights: Weights) -> Weights:
+    between: Weights = {cluster: defaultdict(float) for cluster in cluster_of.values()}
     for node, neighbours in weights.items():
-        own = between[label[node]]
+        own = between[cluster_of[node]]
         for other, weight in neighbours.items():
-            own[label[other]] += weight
-        own.pop(label[node], None)
+            own[cluster_of[other]] += weight
+        own.pop(cluster_of[node], None)
     return between

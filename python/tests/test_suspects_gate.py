@@ -282,16 +282,12 @@ def test_labels_reach_the_result_only_through_by(fleet):
 @pytest.mark.parametrize("noise", [0.02, 0.05, 0.08])
 def test_noise_alone_drains_nobody(noise, tmp_path):
     fleet = Fleet(tmp_path, noise)
-    designs = {
-        "few": lambda: [list(combinations(range(5), 2))],
-        "nightly": lambda: [list(combinations(range(5), 2))] * 3,
-        "partners": lambda: matchings(16, 4, fleet.rng),
-        "alone": lambda: [[(host,) for host in range(16)]] * 2,
-    }
-    for number in range(25):
-        for name, design in designs.items():
-            for day, sets in enumerate(design()):
-                text = "".join(map(fleet.text, sets))
-                fleet.save(text, START + day * DAY, f"fleet={name}{number}")
+    few = list(combinations(range(4), 2))
+    alone = [(host,) for host in range(8)]
+    designs = [[few]] * 120 + [[alone * 2]] * 120 + [[few] * 3] * 30
+    designs += [matchings(16, 4, fleet.rng) for _ in range(30)]
+    for number, rounds in enumerate(designs):
+        for day, sets in enumerate(rounds):
+            fleet.save("".join(map(fleet.text, sets)), START + day * DAY, f"fleet={number}")
     drained = pn.suspects(tmp_path, by="fleet").filter(pl.col("action") == "drain")
-    assert drained["fleet"].n_unique() <= 1
+    assert drained["fleet"].n_unique() <= 0.01 * len(designs)

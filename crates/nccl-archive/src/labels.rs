@@ -67,6 +67,7 @@ impl Labels {
 const NAME_RULE: &str =
     "must start with a letter or _ and hold only letters, digits and the signs _ - .";
 
+/// A name must never hold `$`, which marks the built-in columns whose names are not reserved.
 fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| c.is_alphabetic() || c == '_')
         && text.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
@@ -86,7 +87,7 @@ struct Columns(Vec<String>);
 
 impl Columns {
     fn index(&mut self, label: &str) -> usize {
-        let prefix = if Table::is_built_in_column(label) { "label_" } else { "" };
+        let prefix = if Table::is_reserved_name(label) { "label_" } else { "" };
         let name = format!("{prefix}{label}");
         self.0.iter().position(|known| *known == name).unwrap_or_else(|| {
             self.0.push(name);
@@ -203,6 +204,17 @@ mod tests {
     fn built_in_names_get_a_prefix() {
         let found = labels("/HOST=n1/x=y.log", &Options::default().tag("file", "f"));
         assert_eq!(found, "label_HOST=n1 label_file=f");
+    }
+
+    #[test]
+    fn no_label_has_the_name_of_a_built_in_column() {
+        for &table in Table::ALL {
+            for field in nccl_parse::Request::everything().schema(table).fields() {
+                let name = field.name();
+                assert!(Table::is_reserved_name(name) || !is_name(name), "{name}");
+            }
+        }
+        assert!(!is_name("group$"));
     }
 
     #[test]

@@ -22,8 +22,11 @@ macro_rules! tables {
 
             /// The table's own columns, without those that say where a row came from.
             pub(crate) fn fields(self) -> Vec<Field> {
+                let field = |declared, data_type| {
+                    Field::new($crate::table::reserved::column_name(declared), data_type, true)
+                };
                 match self {$(
-                    Table::$variant => vec![$(Field::new(stringify!($column), $type::data_type(), true),)+],
+                    Table::$variant => vec![$(field(stringify!($column), $type::data_type()),)+],
                 )+}
             }
         }
@@ -49,7 +52,9 @@ macro_rules! tables {
             impl $columns {
                 #[inline(never)]
                 fn new(wanted: &dyn Fn(Table, &str) -> bool) -> Box<Self> {
-                    let wanted = |column| wanted(Table::$variant, column);
+                    let wanted = |declared| {
+                        wanted(Table::$variant, &$crate::table::reserved::column_name(declared))
+                    };
                     Box::new(Self { $($column: Column::new(wanted(stringify!($column))),)+ })
                 }
 

@@ -4,6 +4,7 @@ mod column;
 mod constant;
 mod declare;
 mod request;
+mod reserved;
 mod schema;
 mod sink;
 

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use super::Table;
 use crate::NpkitEvents;
 
-pub(super) fn origin_fields() -> [Field; 2] {
+fn origin_fields() -> [Field; 2] {
     [Field::new("file", DataType::Utf8View, true), Field::new("file_id", DataType::Int64, true)]
 }
 

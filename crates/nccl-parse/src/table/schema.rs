@@ -1,4 +1,6 @@
 //! Every table's columns, declared once.
+//!
+//! A new column may have any name: `reserved.rs` keeps it apart from users' labels.
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
@@ -429,12 +431,5 @@ impl Table {
     #[inline]
     pub(super) fn holds_measurements(self) -> bool {
         matches!(self, Table::Perf | Table::NpkitEvents | Table::Calls)
-    }
-
-    /// Whether any table has a column with this name, in any letter case.
-    pub fn is_built_in_column(name: &str) -> bool {
-        let own = Table::ALL.iter().flat_map(|table| table.fields());
-        let mut all = super::request::origin_fields().into_iter().chain(own);
-        all.any(|field| field.name().eq_ignore_ascii_case(name))
     }
 }

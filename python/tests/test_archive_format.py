@@ -1,5 +1,6 @@
 """The format's promises: to other readers, to later releases, and through compaction."""
 
+import itertools
 import json
 import shutil
 
@@ -7,8 +8,10 @@ import duckdb
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
+from polars.testing import assert_frame_equal
 
 import polars_nccl as pn
+from tests.s3 import options, proxy
 from tests.support import (
     ROOT,
     RUNS,
@@ -19,24 +22,74 @@ from tests.support import (
     write,
 )
 
+# Written by the first release from `examples/` and synthetic files. It must never be written again.
 V1 = ROOT / "python/tests/archive_v1"
+V1_TABLES = sorted(path.stem for path in V1.glob("_schemas/*"))
+V1_LABELS = ["group", "step", "job"]
+
+pytestmark = pytest.mark.filterwarnings("ignore::polars_nccl.ProblemWarning")
 
 
-@pytest.mark.filterwarnings("ignore::polars_nccl.ProblemWarning")
-def test_a_version_1_archive_opens_whole():
-    """The folder was written by the first release, and must never be written again."""
-    for table, rows in json.loads(V1.with_suffix(".json").read_text()).items():
-        found = pn.scan(V1, table).collect().sort("file", maintain_order=True)
-        assert json.loads(found.select(rows[0].keys()).write_json()) == rows, table
+def assert_holds_version_1(archive):
+    """Every value that PyArrow finds in the fixture's files, under the same name."""
+    for table in V1_TABLES:
+        schema = pq.read_schema(V1 / f"_schemas/{table}.parquet")
+        stored = pl.DataFrame(pq.read_table(V1 / table, schema=schema))
+        found = pn.scan(archive, table).collect().cast({pl.Categorical: pl.String})
+        found = found.join(stored, "file_id", "semi", maintain_order="left").select(stored.columns)
+        assert stored.height > 0, table
+        assert_frame_equal(*(f.sort("file_id", maintain_order=True) for f in (found, stored)))
 
 
-@pytest.mark.filterwarnings("ignore::polars_nccl.ProblemWarning")
-def test_a_version_1_archive_knows_its_files(tmp_path):
+def test_a_version_1_archive_opens_whole(cli):
+    assert len(V1_TABLES) == 21
+    assert_holds_version_1(V1)
+    labels = pn.scan(V1, "files").select(V1_LABELS).collect().rows()
+    assert set(labels) == {("a", None, None), ("b", "2", "17"), (None, None, None)}
+    found = cli("sql", V1, "SELECT DISTINCT job FROM calls", "--format", "csv")
+    assert found.csv["job"].to_list() == [17]
+
+
+def test_a_version_1_archive_is_added_to_and_compacted(tmp_path):
     archive = shutil.copytree(V1, tmp_path / "archive")
-    report = pn.ingest([RUNS / "flag_N3_cycles.txt", RUNS / "all_gather_4r.txt"], archive)
-    assert (report.added, report.skipped) == (1, 1)
-    pn.compact(archive)
+    runs = [RUNS / "flag_N3_cycles.txt", RUNS / "all_gather_4r.txt"]
+    report = pn.ingest(runs[0], archive, tags={"group": "a"})
+    assert (report.added, report.skipped) == (0, 1)
+    assert pn.ingest(runs[1], archive, tags=dict.fromkeys(V1_LABELS, "new")).added == 1
+    assert pn.compact(archive).merged > 0
+    assert_holds_version_1(archive)
+    added = pn.scan(archive, "tests").filter(file="all_gather_4r.txt").select(V1_LABELS)
+    assert added.collect().rows() == [("new", "new", "new")]
     assert_plain_parquet_agrees(archive)
+
+
+def test_exactly_the_column_names_of_version_1_are_reserved(tmp_path):
+    stored = {name for path in V1.glob("_schemas/*") for name in pq.read_schema(path).names}
+    reserved = stored - set(V1_LABELS)
+    today = {name for table in TABLES for name in pn.scan(V1, table).collect_schema()}
+    names = {name.removesuffix("$") for name in today} | {"version"}
+    files = pn.scan(fleet(tmp_path, 1), "files", tags=dict.fromkeys(names, "tag")).collect()
+    labels = {name for name, value in files.row(0, named=True).items() if value == "tag"}
+    assert labels == {f"label_{name}" if name in reserved else name for name in names}
+
+
+def test_an_archive_gains_a_table_that_it_did_not_know(tmp_path):
+    """Taking a table out of the fixture makes today's release a later one."""
+    archive = shutil.copytree(V1, tmp_path / "archive")
+    shutil.rmtree(archive / "topologies")
+    (archive / "_schemas/topologies.parquet").unlink()
+    (archive / "_commits/snapshot.json").unlink()
+    for path in archive.glob("_commits/*"):
+        commit = json.loads(path.read_text())
+        commit["add"] = [file for file in commit["add"] if "topologies/" not in file["path"]]
+        commit["schemas"].pop("topologies", None)
+        write(path, json.dumps(commit))
+    assert pn.scan(archive, "topologies").select(V1_LABELS).collect().is_empty()
+    pn.ingest(ROOT / "examples/topologies", archive)
+    schema = pl.read_parquet_schema(archive / "_schemas/topologies.parquet")
+    assert "gpu_nodes" in schema
+    pn.compact(archive)
+    assert pn.scan(archive, "topologies").select("job", "gpu_nodes").collect().rows() == [(None, 4)]
 
 
 @pytest.fixture
@@ -104,15 +157,22 @@ def test_compaction_keeps_what_it_does_not_know(nights):
         old_scan.collect()
 
 
-def test_compaction_commits_before_it_deletes_leftovers(nights):
-    leftover = write(nights / "perf/orphan.parquet", "half")
-    notes = write(nights / "notes.txt", "mine")
-    assert pn.compact(nights).leftovers == 1
-    assert (leftover.exists(), notes.exists()) == (False, True)
-    assert json.loads((nights / "_commits/000000000004.json").read_text())["remove"] == [
-        "perf/orphan.parquet"
-    ]
-    assert pn.compact(nights) == pn.CompactReport(merged=0, written=0, leftovers=0)
+@pytest.mark.parametrize("refused", [{0, 1, 2}, {1, 2}], ids=["commit", "probe"])
+def test_a_conflict_on_the_first_commit_is_retried(s3, tmp_path, cli, refused):
+    """S3 answers 409, and writes nothing, where two writers put one name at the same moment."""
+    puts = itertools.count()
+
+    def contended(request, forward):
+        is_first_commit = request.command == "PUT" and request.path.endswith("/000000000000.json")
+        if is_first_commit and next(puts) in refused:
+            return 409, [], b"<Error><Code>ConditionalRequestConflict</Code></Error>"
+        return forward()
+
+    archive = s3.folder()
+    with proxy(s3, contended) as port:
+        flags = [f"--storage-option={name}={value}" for name, value in options(port).items()]
+        assert cli("ingest", fleet(tmp_path, 1), "--to", archive, *flags).status == 0
+    assert pn.scan(archive, storage_options=s3.options).collect().height == 2
 
 
 @pytest.mark.parametrize("snapshot", [None, "{", "{}"])

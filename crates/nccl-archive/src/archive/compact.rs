@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use super::Archive;
-use super::log::{Change, DataFile, Log, MOST_ATTEMPTS, is_data_path, too_contended};
+use super::log::{Change, DataFile, Log, MOST_ATTEMPTS, too_contended};
 use super::parts::{new_part, random_id, rewrite};
 use crate::{Error, Progress, Result};
 
@@ -19,36 +19,42 @@ pub struct Compacted {
     pub merged: u64,
     /// The files that now hold those rows.
     pub written: u64,
-    /// Files that no commit counted, now deleted.
+    /// Files of dead writers, which no commit counted, now deleted.
     pub leftovers: u64,
 }
 
 /// Compacts an archive. Writers may run meanwhile. `watch` is called between steps, and may stop it.
+///
+/// # Errors
+///
+/// If the storage refuses to delete. That is asked before anything is merged.
 pub fn compact(
     archive: Archive,
     mut watch: impl FnMut(Progress) -> ControlFlow<()>,
 ) -> Result<Compacted> {
     let mut log = archive.0;
     log.check_condition(false)?;
-    let mut report = Compacted {
-        leftovers: remove_leftovers(&mut log)? + log.store.sweep()?,
-        ..Compacted::default()
-    };
-    let bytes = |files: &[DataFile]| files.iter().map(|file| file.bytes).sum::<u64>();
-    let (mut progress, mut losses) = (Progress { done: 0, total: 0 }, 0);
+    let leftovers = remove_leftovers(&mut log)? + log.store.sweep()?;
+    let mut report = Compacted { leftovers, ..Compacted::default() };
     // Parts that arrive meanwhile wait for the next compaction, or this one might never end.
     let mut wanted: HashSet<String> =
         log.state.files.iter().map(|file| file.path.clone()).collect();
+    log.check_deletable(groups(&log, &wanted).iter().flatten().map(|file| &file.path))?;
+    let mut progress = Progress { done: 0, total: 0 };
+    let mut losses = 0;
     while let groups = groups(&log, &wanted)
         && let Some(files) = groups.first()
     {
         progress.total = progress.done + groups.iter().map(|files| bytes(files)).sum::<u64>();
         if watch(progress).is_break() {
             return Err(Error::Interrupted);
-        } else if let Some(written) = merge(&mut log, files)? {
-            files.iter().for_each(|file| drop(wanted.take(&file.path)));
-            (report.merged, report.written) =
-                (report.merged + files.len() as u64, report.written + written);
+        }
+        if let Some(written) = merge(&mut log, files)? {
+            for file in files {
+                wanted.remove(&file.path);
+            }
+            report.merged += files.len() as u64;
+            report.written += written;
             progress.done += bytes(files);
         } else if losses == MOST_ATTEMPTS {
             return Err(too_contended(&log));
@@ -60,6 +66,10 @@ pub fn compact(
     Ok(report)
 }
 
+fn bytes(files: &[DataFile]) -> u64 {
+    files.iter().map(|file| file.bytes).sum()
+}
+
 /// A file that no commit counts may be a running writer's. Committing its removal first makes that
 /// writer lose its race and notice, so that it never commits a file that is gone.
 fn remove_leftovers(log: &mut Log) -> Result<u64> {
@@ -67,11 +77,10 @@ fn remove_leftovers(log: &mut Log) -> Result<u64> {
     for _ in 0..MOST_ATTEMPTS {
         log.catch_up()?;
         let live: HashSet<&String> = log.state.files.iter().map(|file| &file.path).collect();
-        remove.retain(|path| is_data_path(path) && !live.contains(path));
-        if remove.is_empty()
-            || log.commit(&Change { remove: remove.clone(), ..Change::default() })?
-        {
-            remove.iter().try_for_each(|path| log.store.delete(path))?;
+        remove.retain(|path| log.is_own_file(path) && !live.contains(path));
+        log.check_deletable(&remove)?;
+        let change = Change { remove: remove.clone(), ..Change::default() };
+        if remove.is_empty() || log.commit(&change)? {
             return Ok(remove.len() as u64);
         }
     }
@@ -81,9 +90,8 @@ fn remove_leftovers(log: &mut Log) -> Result<u64> {
 /// The files of each run of small parts that is worth merging.
 fn groups(log: &Log, wanted: &HashSet<String>) -> Vec<Vec<DataFile>> {
     let mut parts = log.state.parts();
-    let bytes = |part: &Vec<DataFile>| part.iter().map(|file| file.bytes).sum::<u64>();
     parts.retain(|part| wanted.contains(&part[0].path) && bytes(part) < MOST_PART_BYTES / 2);
-    let runs = crate::work::runs(&parts, bytes, MOST_PART_BYTES);
+    let runs = crate::work::runs(&parts, |part| bytes(part), MOST_PART_BYTES);
     runs.filter(|run| run.len() > 1).map(<[_]>::concat).collect()
 }
 
@@ -100,13 +108,12 @@ fn merge(log: &mut Log, files: &[DataFile]) -> Result<Option<u64>> {
         if written.is_err() || log.conflicts_with(&change) {
             break;
         } else if log.commit(&change)? {
-            log.discard(&change.remove);
             return Ok(Some(change.add.len() as u64));
         }
     }
-    log.discard(change.add.iter().map(|file| &file.path));
+    let deleted = log.delete_uncounted(change.add.iter().map(|file| &file.path));
     match written {
         Err(error) if !log.conflicts_with(&change) => Err(error),
-        _ => Ok(None),
+        _ => deleted.map(|()| None),
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::io::Write;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
@@ -20,6 +21,8 @@ const SNAPSHOT: &str = "_commits/snapshot.json";
 const FORMAT_VERSION: u32 = 1;
 /// A writer gives up after losing so many races in a row.
 pub(super) const MOST_ATTEMPTS: usize = 200;
+/// How long to wait for a rival's commit that the store has not finished writing.
+const CONFLICT_PAUSE: Duration = Duration::from_millis(50);
 
 fn commit_name(number: u64) -> String {
     format!("{FOLDER}/{number:012}.json")
@@ -136,9 +139,20 @@ impl Log {
                 );
                 return Err(Error::Archive(why));
             }
-            created = log.commit(&Change::default())?;
+            created = log.make_first_commit()?;
         }
         log.check_condition(created).map(|()| log)
+    }
+
+    /// Says whether this writer made it, and not another.
+    fn make_first_commit(&mut self) -> Result<bool> {
+        for _ in 0..MOST_ATTEMPTS {
+            let created = self.commit(&Change::default())?;
+            if self.state.commits > 0 {
+                return Ok(created);
+            }
+        }
+        Err(too_contended(self))
     }
 
     /// Tries to create the first commit again, with its own bytes, which harms nothing either way.
@@ -169,7 +183,8 @@ impl Log {
             .any(|path| self.was_removed(path))
     }
 
-    /// Makes the next commit, unless another writer has. Either way the state moves on.
+    /// Makes the next commit and deletes the files that it removes, unless another writer is in the
+    /// way. Says whether it did. Either way the state is the latest.
     ///
     /// After an error the commit may or may not exist, so its files must stay.
     pub fn commit(&mut self, change: &Change) -> Result<bool> {
@@ -181,8 +196,13 @@ impl Log {
         let commit = Commit { format_version: FORMAT_VERSION, id, time: Some(Utc::now()), change };
         let (name, text) = (commit_name(self.state.commits), encode(&commit)?);
         if !self.store.create(&name, text.clone())? && self.store.read(&name)? != Some(text) {
-            return self.catch_up().map(|_| false);
+            // S3 also refuses a write (409) that meets a rival's, and both of them may fail.
+            if !self.catch_up()? {
+                std::thread::sleep(CONFLICT_PAUSE);
+            }
+            return Ok(false);
         }
+        let removed = commit.change.remove.clone();
         let new_columns = !commit.change.schemas.is_empty();
         self.apply(commit.change);
         if self.state.commits > 1 {
@@ -190,6 +210,7 @@ impl Log {
             let _ = self.save_snapshot();
             let _ = new_columns.then(|| self.publish_schemas());
         }
+        self.delete_uncounted(&removed)?;
         Ok(true)
     }
 
@@ -239,19 +260,10 @@ impl Log {
         }
         schema::unite(&mut state.schemas, change.schemas);
     }
-
-    /// Deletes files that no commit counts. One that stays behind is left to `compact`.
-    pub fn discard<'p>(&self, paths: impl IntoIterator<Item = &'p String>) {
-        let live: HashSet<&String> = self.state.files.iter().map(|file| &file.path).collect();
-        let _ = paths
-            .into_iter()
-            .filter(|path| !live.contains(path))
-            .try_for_each(|path| self.store.delete(path));
-    }
 }
 
 /// Whether a name is `TABLE/PART.parquet`, and so within the archive and none of its bookkeeping.
-pub(super) fn is_data_path(path: &str) -> bool {
+fn is_data_path(path: &str) -> bool {
     path.split_once('/').is_some_and(|(table, name)| {
         let plain =
             |part: &str| !part.is_empty() && !part.starts_with('.') && !part.contains(['/', '\\']);

@@ -4,6 +4,7 @@
 
 mod compact;
 mod data;
+mod deletion;
 mod ingest;
 mod ledger;
 mod log;

@@ -11,8 +11,10 @@ use tempfile::NamedTempFile;
 use super::{Store, Upload};
 use crate::{Error, Result};
 
-/// How the name of a file that is still being written ends.
-const UNFINISHED: &str = ".unfinished";
+/// How the name of a file that is still being written begins and ends. No user's file is named so,
+/// and the leading dot hides it from Parquet readers that take a whole folder.
+const UNFINISHED_PREFIX: &str = ".polars-nccl-";
+const UNFINISHED_SUFFIX: &str = ".unfinished";
 /// An unfinished file may be too new to be locked yet, or on a file system without locks.
 const TOO_NEW: Duration = Duration::from_millis(200);
 const SURELY_DEAD: Duration = Duration::from_secs(24 * 3600);
@@ -22,6 +24,15 @@ pub(crate) struct LocalStore(PathBuf);
 impl LocalStore {
     pub fn new(root: &Path) -> Result<Self> {
         std::path::absolute(root).map(Self).map_err(Error::io("find", root.display()))
+    }
+
+    /// Fails if the system would refuse to delete the file at this absolute path. It changes nothing.
+    pub fn check_deletable(path: &str) -> Result<()> {
+        // This cannot remove a file, but Linux checks every right to do so before it says why not.
+        match fs::remove_dir(path) {
+            Err(error) if is_denial(&error) => Err(Error::io("delete", path)(error)),
+            _ => Ok(()),
+        }
     }
 
     fn names_in(&self, folder: &str) -> Result<Vec<String>> {
@@ -36,8 +47,13 @@ impl LocalStore {
     fn all(&self) -> Result<Vec<String>> {
         let mut all = Vec::new();
         for folder in self.top()? {
-            if folder != "lost+found" && self.0.join(&folder).is_dir() {
-                all.extend(self.names_in(&folder)?.iter().map(|name| format!("{folder}/{name}")));
+            if !self.0.join(&folder).is_dir() {
+                continue;
+            }
+            match self.names_in(&folder) {
+                // Such as `lost+found`, or a colleague's own.
+                Err(Error::Io { cause, .. }) if is_denial(&cause) => {}
+                names => all.extend(names?.iter().map(|name| format!("{folder}/{name}"))),
             }
         }
         Ok(all)
@@ -47,11 +63,11 @@ impl LocalStore {
         let path = self.0.join(name);
         let folder = path.parent().unwrap_or(&self.0);
         fs::create_dir_all(folder)?;
-        // The leading dot hides it from Parquet readers that take a whole folder. `File` gives it
-        // the user's usual permissions, where a temporary file's would lock colleagues out.
-        let mut builder = tempfile::Builder::new();
-        let file =
-            builder.prefix(".").suffix(UNFINISHED).make_in(folder, |at| File::create_new(at))?;
+        // `File` gives the user's usual permissions; a temporary file's would lock colleagues out.
+        let file = tempfile::Builder::new()
+            .prefix(UNFINISHED_PREFIX)
+            .suffix(UNFINISHED_SUFFIX)
+            .make_in(folder, |at| File::create_new(at))?;
         // The lock ends with the process, which tells `sweep` a dead writer from a slow one.
         let _ = file.as_file().try_lock();
         Ok(LocalUpload { file, path })
@@ -99,7 +115,7 @@ impl Store for LocalStore {
     }
 
     fn list(&self) -> Result<Vec<String>> {
-        Ok(self.all()?.into_iter().filter(|name| !name.ends_with(UNFINISHED)).collect())
+        Ok(self.all()?.into_iter().filter(|name| !is_unfinished(name)).collect())
     }
 
     fn sweep(&self) -> Result<u64> {
@@ -114,7 +130,7 @@ impl Store for LocalStore {
             })
         };
         let mut dead = self.all()?;
-        dead.retain(|name| name.ends_with(UNFINISHED) && abandoned(name).unwrap_or(false));
+        dead.retain(|name| is_unfinished(name) && abandoned(name).unwrap_or(false));
         dead.iter().try_for_each(|name| self.delete(name))?;
         Ok(dead.len() as u64)
     }
@@ -122,6 +138,16 @@ impl Store for LocalStore {
     fn is_remote(&self) -> bool {
         false
     }
+}
+
+/// Whether `FOLDER/NAME` is a file that [`LocalStore::start`] made.
+fn is_unfinished(path: &str) -> bool {
+    let name = path.split_once('/').unwrap_or_default().1;
+    name.starts_with(UNFINISHED_PREFIX) && name.ends_with(UNFINISHED_SUFFIX)
+}
+
+fn is_denial(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::PermissionDenied
 }
 
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -50,6 +50,8 @@ def read_hosts(list_or_path: str, read_text: Callable[[str], str]) -> list[str]:
     if "/" in list_or_path or os.path.isfile(list_or_path):
         text = re.sub(_HOST_FILE_EXTRAS, "", read_text(list_or_path))
     hosts = expand(text)
+    if not hosts:
+        raise ValueError(f"expected hosts like gpu[01-08], found none in {list_or_path!r}")
     for host in hosts:
         if not re.fullmatch(r"[\w.-]+", host):
             raise ValueError(f"expected hosts like gpu[01-08], found {host!r}")

@@ -122,6 +122,7 @@ def test_an_expected_host_that_never_ran(fleet, cli):
     fleet.round(PAIRS)
     assert cli("suspects", fleet.folder, "--hosts", "n[0-7]").status == 0
     assert cli("suspects", fleet.folder, "--hosts", "n[0-8]").status == 1
+    assert cli("suspects", fleet.folder, "--hosts", write(fleet.folder / "none", "")).status == 2
     table = pn.suspects(fleet.folder, hosts="n[0-8]")
     assert table.select("kind", "hosts").rows() == [("untested", ["n8"])]
     assert pn.suspects(fleet.folder, hosts="n8", per_host=True).row(-1) == ("n8", "untested")

@@ -17,6 +17,21 @@ pytestmark = pytest.mark.filterwarnings("ignore::polars_nccl.ProblemWarning")
 
 EXAMPLE = ROOT / "examples/v100_plan.toml"
 COMMAND = 'command = ["all_reduce_perf"]\n'
+SECRET_PLAN = """
+command = [
+    "all_reduce_perf", "--token", "hunter1", "--export=ALL,HF_TOKEN=hunter2,PATH=/bin",
+    "--max-tokens", 5,
+]
+replicates = 1
+[env]
+GITHUB_PAT = "hunter3"
+INNOCENT = "hunter4"
+NCCL_PLUGIN_TOKEN = "hunter5"
+UCX_PROXY = "http://me:hunter6@p:1"
+NCCL_IB_PKEY = 32767
+NCCL_PAT_ENABLE = 2
+CUDA_VISIBLE_DEVICES = "0,1"
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -92,6 +107,74 @@ def test_launches_inherit_no_settings_and_record_their_own(sweep, diary, tmp_pat
     assert joined.collect().rows() == [
         ("passed", 0, ["all_reduce_perf", "$(x); y", folder], settings)
     ]
+
+
+def test_a_plans_secrets_reach_the_launch_and_no_file(sweep, diary, tmp_path):
+    outcome = sweep(SECRET_PLAN)
+    assert (outcome.status, "hunter" in outcome.out + outcome.err) == (0, False)
+    [launch] = diary()
+    assert launch["args"][:2] == ["--token", "hunter1"]
+    assert launch["env"]["NCCL_PLUGIN_TOKEN"] == "hunter5"
+    assert "hunter" not in next(tmp_path.glob("runs/**/output.log")).read_text()
+    [record] = commands(tmp_path).to_dicts()
+    assert record["command"][1:] == [
+        *("--token", "***", "--export=ALL,HF_TOKEN=***,PATH=/bin", "--max-tokens", "5")
+    ]
+    assert record["environment"] == [
+        *("GITHUB_PAT=***", "INNOCENT=***", "NCCL_PLUGIN_TOKEN=***", "UCX_PROXY=http://***@p:1"),
+        *("NCCL_IB_PKEY=32767", "NCCL_PAT_ENABLE=2", "CUDA_VISIBLE_DEVICES=0,1"),
+    ]
+    assert (sweep(SECRET_PLAN).status, len(diary())) == (0, 1)
+    assert sweep(SECRET_PLAN.replace("hunter4", "other")).status == 2
+
+
+@pytest.mark.xfail(strict=True, reason="the dry run does not use shell_line yet")
+def test_a_dry_run_prints_no_secret(sweep):
+    outcome = sweep(SECRET_PLAN, "--dry-run")
+    assert "hunter" not in outcome.out + outcome.err
+    assert "NCCL_IB_PKEY=32767" in outcome.out
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        'command = ["HF_TOKEN=hunter2", "all_reduce_perf"]',
+        'command = ["./all_reduce_perf --token hunter2"]',
+        'command = ["all_reduce_perf", ["--token", "hunter2"]]',
+        COMMAND + 'env.HF_TOKEN = ["hunter2"]',
+        COMMAND + 'env.HF_TOKEN = "hunter2\\u0000"',
+    ],
+)
+def test_a_mistaken_plan_is_not_quoted_with_its_secret(sweep, plan):
+    outcome = sweep(plan)
+    assert (outcome.status, "hunter" in outcome.err) == (2, False), outcome.err
+
+
+def test_a_saved_command_that_cannot_start_is_a_warning_without_its_secret(sweep, tmp_path):
+    assert sweep(COMMAND + 'replicates = 1\nsave.x = ["HF_TOKEN=hunter2", "env"]').status == 0
+    saved = tmp_path / "runs/stage=save/x"
+    assert (saved / "output.txt").read_text().startswith("could not start HF_TOKEN=***:")
+    assert pn.check(saved).select("severity", "code").rows() == [("warning", "command_failed")]
+
+
+def test_a_sweep_whose_records_hold_secrets_resumes_and_reads_masked(sweep, diary, tmp_path):
+    # As the first release wrote it.
+    record = {
+        "polars_nccl_sweep": 1,
+        "command": ["all_reduce_perf", "--token", "hunter1"],
+        "environment": ["GITHUB_PAT=hunter2"],
+        "exit_code": 0,
+        "timed_out": False,
+        "started_at_us": 1,
+        "duration_s": 0.1,
+        "digest": "c247d1afde807dd0",
+    }
+    log = tmp_path / "runs/variant=default/stage=measure/replicate=1/output.log"
+    write(log, json.dumps(record) + "\n")
+    plan = 'command = ["all_reduce_perf", "--token", "hunter1"]\nenv.GITHUB_PAT = "hunter2"\n'
+    assert (sweep(plan + "replicates = 2").status, len(diary())) == (0, 1)
+    masked = (["all_reduce_perf", "--token", "***"], ["GITHUB_PAT=***"])
+    assert commands(tmp_path).select("command", "environment").rows() == [masked] * 2
 
 
 def test_a_failure_is_recorded_and_the_rest_still_runs(sweep, diary, tmp_path):

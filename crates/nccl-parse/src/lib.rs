@@ -29,6 +29,7 @@ mod parallel;
 mod parser;
 mod perf;
 mod problem;
+pub mod secrets;
 mod table;
 mod text;
 mod xml;

@@ -11,7 +11,7 @@ use crate::problem::{Code, Problems};
 use crate::table::{Emit, FileRow, Origin, Request, Sink};
 
 /// How much of a file's start decides its format.
-const HEAD_BYTES: usize = 1024;
+pub(crate) const HEAD_BYTES: usize = 1024;
 
 /// What became of one file.
 #[derive(Clone, Copy, Debug)]

@@ -1,5 +1,6 @@
 //! The catalogue of problems, and their collection per file.
 
+use crate::secrets;
 use crate::table::{ProblemRow, Sink};
 
 macro_rules! codes {
@@ -97,7 +98,7 @@ impl Problems {
                 code: Some(code),
                 line: problem.line,
                 count: Some(problem.count),
-                message: Some(&problem.message),
+                message: Some(&secrets::mask(&problem.message)),
             });
         }
     }
@@ -106,6 +107,8 @@ impl Problems {
 /// A short quotation of a file's text for a message, with runs of blanks closed up.
 pub(crate) fn quote(text: &str) -> String {
     const MOST: usize = 120;
+    // Before the cut, which could part a secret from what gives it away.
+    let text = secrets::mask(text);
     let mut chars =
         text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
     let shown: String = chars.by_ref().take(MOST).collect();

@@ -6,6 +6,7 @@ mod batches;
 mod error;
 mod expressions;
 mod ingest;
+mod secrets;
 mod sources;
 mod topology;
 mod trace;
@@ -25,6 +26,8 @@ mod _native {
     use crate::expressions::collective_name;
     #[pymodule_export]
     use crate::ingest::{Ingest, ingest, run_task};
+    #[pymodule_export]
+    use crate::secrets::mask_launch;
     #[pymodule_export]
     use crate::sources::{Options, Scan, Sources, empty_table, table_names};
     #[pymodule_export]

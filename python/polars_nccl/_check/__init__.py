@@ -60,12 +60,15 @@ def check(
 
 def check_tables(tables: Tables, expect: Location | None) -> pl.DataFrame:
     expected = [] if expect is None else expectations.read(expect, tables.storage)
-    frames = tables.read({**evidence.COLUMNS, **{rule.table: None for rule in expected}})
+    labelled = tables.read({**evidence.COLUMNS, **{rule.table: None for rule in expected}})
+    # Only expectations see labels, which could pass for the rules' own working columns.
+    frames = {name: frame.drop(tables.labels) for name, frame in labelled.items()}
     locations = dict(frames["files"].select("file_id", "location").collect().rows())
     jobs = jobs_of(evidence.rows_of(frames), locations)
     evidence.find_mismatches(frames, [each for job in jobs for each in job.communicators])
     found = [(job.name, finding) for job in jobs for finding in _examine(job)]
-    found += [(finding.evidence["file"], finding) for finding in _examine_machines(frames)]
+    of_machines = _examine_machines(frames, _labelled_hosts(labelled["files"]))
+    found += [(finding.evidence["file"], finding) for finding in of_machines]
     names = {
         (row["file_id"], row["test"]): job.name
         for job in jobs
@@ -76,7 +79,7 @@ def check_tables(tables: Tables, expect: Location | None) -> pl.DataFrame:
     for command in frames["commands"].collect().iter_rows(named=True):
         job_name = of_file.get(command["file_id"], command["file"])
         found += [(job_name, finding) for rule in rules.COMMANDS for finding in rule(command)]
-    return _table(found + _unmet(expected, frames, names))
+    return _table(found + _unmet(expected, labelled, names))
 
 
 def check_expectations(tables: Tables, expected: Sequence[Expectation]) -> pl.DataFrame:
@@ -98,14 +101,24 @@ def _examine(job: Job) -> list[Finding]:
     return findings + [finding for rule in rules.REMARKS for finding in rule(job)]
 
 
-def _examine_machines(frames: Mapping[str, pl.LazyFrame]) -> Iterator[Finding]:
+def _labelled_hosts(files: pl.LazyFrame) -> dict[int, str]:
+    """A topology file names no host, so users give it one with the label `host`."""
+    if "label_host" not in files.collect_schema():
+        return {}
+    return dict(files.select("file_id", "label_host").drop_nulls().collect().rows())
+
+
+def _examine_machines(
+    frames: Mapping[str, pl.LazyFrame], hosts: Mapping[int, str]
+) -> Iterator[Finding]:
     machines = machines_of(frames)
     for machine in machines:
         for finding in (finding for rule in rules.MACHINES for finding in rule(machine)):
             for file in machine.files:
                 # The line was found in the first file, and equal machines may be written otherwise.
                 line = finding.evidence["line"] if file is machine.files[0] else 1
-                blamed = [{"host": file["label_host"]}] if file.get("label_host") else []
+                host = hosts.get(file["file_id"])
+                blamed = [{"host": host}] if host else []
                 yield replace(finding, evidence=file | {"line": line}, blamed=blamed)
     yield from unused_nics(frames, machines)
 

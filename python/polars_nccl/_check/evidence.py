@@ -11,11 +11,13 @@ _MEMBER = ["file_id", "test", "host", "pid"]
 _PLACE = ["test", "line", "host", "pid"]
 _SIGNATURE = ["collective", "count", "dtype", "redop", "root"]
 _COMM = ["file_id", "comm"]
+# An archive may hold a garbled banner that the parser would now pass over.
+_HAS_VERSION = pl.col("nccl_version").str.contains(r"^[0-9]{1,18}(\.[0-9]{1,18}){2}$")
 
 COLUMNS: Mapping[str, Columns] = {
     "files": ["location"],
     "tests": None,
-    "devices": ["test", "rank", "host", "pid"],
+    "devices": ["test", "rank", "host", "pid", "device"],
     "perf": ["test", "line", "size_bytes", "wrong", "in_place_wrong"],
     "calls": [*_PLACE, "origin", "comm", "nranks", "op_count", *_SIGNATURE],
     "connections": [*_PLACE, "sender", "receiver", "network", "gdr"],
@@ -48,7 +50,7 @@ def rows_of(tables: Mapping[str, pl.LazyFrame]) -> dict[str, list[Row]]:
         .join(totals.lazy(), _COMM, "left", maintain_order="left")
         .with_columns(pl.col("calls").fill_null(0)),
         "calls": made.lazy(),
-        "banners": once(tables["banners"], "full_version"),
+        "banners": once(tables["banners"].filter(_HAS_VERSION), "full_version"),
         "settings": once(tables["settings"], "setting", "value"),
         "connections": once(tables["connections"], "sender", "receiver", "network", "gdr"),
         "warnings": pl.concat(

@@ -126,15 +126,23 @@ def _quoted(rows: list[Row]) -> str:
     return str(rows[0]["message"]).strip() + (f" ({count} such lines)" if count > 1 else "")
 
 
+def _without_repeats(job: Job, rows: list[Row]) -> list[Row]:
+    """PyTorch quotes NCCL's last error, which is news only if its rank logged no such warning."""
+    warned = {job.process(row)["rank"] for row in rows if row["origin"] == "nccl"}
+
+    def is_repeat(row: Row) -> bool:
+        if row["origin"] != "torch" or not warned:
+            return False
+        return row["rank"] is None or None in warned or row["rank"] in warned
+
+    return [row for row in rows if not is_repeat(row)]
+
+
 def _findings(job: Job, kinds: list[Known]) -> Iterator[Finding]:
-    lines = [row for row in job.rows["warnings"] if row["origin"] != "torch"]
-    # PyTorch's quotations of NCCL's last error only repeat its warnings, where those are logged.
-    if not any(row["origin"] == "nccl" for row in lines):
-        lines = job.rows["warnings"]
-    lines.sort(key=lambda row: bool(_FLUSH.search(row["message"])))
+    lines = sorted(job.rows["warnings"], key=lambda row: bool(_FLUSH.search(row["message"])))
     found = grouped(lines, lambda row: _meaning(row["message"]))
     for known in kinds:
-        if rows := found.get(known):
+        if rows := _without_repeats(job, found.get(known, [])):
             blamed = [job.process(row) for row in rows] if known.writer_is_at_fault else []
             severity = "error" if known.is_fatal else job.severity
             yield Finding(known.code, severity, rows[0], _quoted(rows), known.advice, blamed)

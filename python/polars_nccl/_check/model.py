@@ -17,6 +17,14 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 _TROUBLE = re.compile(r"(?i)Connection (closed|reset)|truncated|mismatch|Got completion|failure")
+_RANK = r"(?:global[_-]?)?rank[_=.-]?(\d{1,9})"
+# A folder is a rank's only if that is all its name says: `lora_rank16` is an experiment's.
+_RANK_FOLDER = re.compile(_RANK, re.IGNORECASE)
+# A file's name says more, as `train_rank3.log` does. But some ranks are not the job's.
+_RANK_IN_NAME = re.compile(
+    rf"(?<![a-z])(?<!lora[_.-])(?<!low[_.-])(?<!local[_.-])(?<!node[_.-]){_RANK}(?![a-z\d])",
+    re.IGNORECASE,
+)
 
 
 def process_of(row: Row) -> tuple[str | None, int | None]:
@@ -27,17 +35,24 @@ def rank_of(row: Row) -> int | None:
     """A row that no log line precedes may still lie in a file named for its rank."""
     if row["rank"] is not None or row.get("origin") == "slurm":
         return cast("int | None", row["rank"])
-    named = re.findall(r"(?i)rank[_=.-]?(\d{1,9})", row["file"])
-    return int(named[-1]) if named else None
+    *folders, name = row["file"].split("/")
+    if named := _RANK_IN_NAME.findall(name):
+        return int(named[-1])
+    for folder in reversed(folders):
+        if found := _RANK_FOLDER.fullmatch(folder):
+            return int(found[1])
+    return None
 
 
-def minor_version(banner: Row) -> int:
-    return int(banner["nccl_version"].split(".")[1])
+def release(banner: Row) -> tuple[int, int]:
+    """The 2 and 28 of NCCL 2.28.9."""
+    major, minor, _ = banner["nccl_version"].split(".")
+    return int(major), int(minor)
 
 
 def is_leader(banner: Row) -> bool:
     """Up to 2.21 only a rank 0 prints the banner."""
-    return minor_version(banner) < 22
+    return release(banner) < (2, 22)
 
 
 @dataclass
@@ -112,6 +127,9 @@ class Job:
 
     def process(self, row: Row) -> Row:
         """A row's writer with its rank in the job, so that findings agree on the ranks' numbers."""
+        if row.get("origin") == "torch" and row["rank"] is not None:
+            # PyTorch's lines name no process, but their rank is already the job's.
+            return self.rank(row["rank"])
         own = self._by_process.get(process_of(row), [])
         # A process that drives several GPUs has a rank for each.
         alike = [r for r in own if len(own) == 1 or r["device"] == row.get("device")]

@@ -1,10 +1,11 @@
 """Rules about how nccl-tests launches ended."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 
 from polars_nccl._check.model import Finding, Job, Row
-from polars_nccl._sweep import outcome
+from polars_nccl._sweep import SAVE_LOG, outcome
 from polars_nccl._text import counted, listed, size
 
 
@@ -69,9 +70,10 @@ def test_incomplete(job: Job) -> Iterator[Finding]:
 
 def command_failed(command: Row) -> Iterator[Finding]:
     if fault := outcome(command):
+        is_saved = posixpath.basename(command["file"]) == SAVE_LOG
         yield Finding(
             "command_failed",
-            "warning" if command.get("stage") == "save" else "error",
+            "warning" if is_saved else "error",
             command,
             f"{' '.join(command['command'][:1])} {fault}",
             "Read the output above this line; `polars-nccl sweep --retry` runs it again.",

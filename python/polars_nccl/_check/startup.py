@@ -11,9 +11,9 @@ from polars_nccl._check.model import (
     Row,
     grouped,
     is_leader,
-    minor_version,
     minority,
     process_of,
+    release,
     who,
 )
 from polars_nccl._text import listed
@@ -95,7 +95,7 @@ def rank_absent(job: Job) -> Iterator[Finding]:
     # Before 2.23 the START line comes after all ranks have met, so only their logs can be missing.
     waiting = set(map(process_of, main.ranks))
     banners = [b for b in job.rows["banners"] if process_of(b) in waiting or not b["host"]]
-    if not any(minor_version(banner) < 23 for banner in banners):
+    if not any(release(banner) < (2, 23) for banner in banners):
         group = " of that group" * (job.world is not None and main.size < job.world.size)
         most_are_here = 2 * len(main.ranks) >= main.size
         yield Finding(

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import polars as pl
 
-from polars_nccl._check import check_tables
+from polars_nccl._check import SEVERITIES, check_tables
 from polars_nccl._check.model import Row
 from polars_nccl._check.wording import culprit, place
 from polars_nccl._cli import progress, say
@@ -16,11 +16,14 @@ _CANDIDATES_SHOWN = 8
 
 
 def run(args: Namespace) -> bool:
-    return show_findings(check_tables(open_tables(args), args.expect), args.format)
+    findings = check_tables(open_tables(args), args.expect)
+    show_findings(findings, args.format)
+    failing = SEVERITIES[: SEVERITIES.index(getattr(args, "fail_on", "error")) + 1]
+    return findings["severity"].is_in(failing).any()
 
 
-def show_findings(findings: pl.DataFrame, form: str) -> bool:
-    """Says whether any is an error. Sentences fit no columns, so people get a list."""
+def show_findings(findings: pl.DataFrame, form: str) -> None:
+    """Sentences fit no columns, so people get a list."""
     if form != "table":
         show(findings, form)
     elif findings.is_empty():
@@ -31,7 +34,6 @@ def show_findings(findings: pl.DataFrame, form: str) -> bool:
             print(printable(job))
             for row in own.iter_rows(named=True):
                 _print(row)
-    return "error" in findings["severity"]
 
 
 def _print(finding: Row) -> None:

@@ -2,8 +2,19 @@
 
 from typing import Any
 
+from polars_nccl import _native
+
 Record = dict[str, Any]
 """The last line of a launch's log, or its row of `commands`."""
+
+SAVE_LOG = "record.log"
+"""The log of a command that runs only for its output, and whose failure fails nothing."""
+
+
+def masked(argument: str) -> str:
+    """One argument of a command, as a message may quote it."""
+    command, _ = _native.mask_launch([argument], [])
+    return command[0]
 
 
 def outcome(record: Record) -> str | None:

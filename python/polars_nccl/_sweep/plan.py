@@ -86,8 +86,12 @@ def read(path: str, output: str | None = None) -> Plan:
 
 
 def _text(value: object, what: str) -> str:
-    if not isinstance(value, str | int | float) or "\0" in str(value):
-        raise ValueError(f"{what} must be a text or a number, not {value!r}")
+    # The value may be a secret, so no message quotes it.
+    if not isinstance(value, str | int | float):
+        kind = "table" if isinstance(value, Mapping) else type(value).__name__
+        raise ValueError(f"{what} must be a text or a number, not a {kind}")
+    if "\0" in str(value):
+        raise ValueError(f"{what} must not hold a zero byte")
     return str(int(value) if isinstance(value, bool) else value)
 
 

@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from polars_nccl._sweep import masked
+
 _INHERITED = ("NCCL_", "TORCH_NCCL_", "RCCL_")
 # A launcher needs a moment to end its ranks on other hosts. Someone who interrupts will not wait.
 _GRACE_S, _HASTY_GRACE_S = 5, 0.5
@@ -34,7 +36,7 @@ def run(
             start_new_session=True,
         )
     except OSError as error:
-        output.write(f"could not start {command[0]}: {error.strerror}\n".encode())
+        output.write(f"could not start {masked(command[0])}: {error.strerror}\n".encode())
         return None, False
     grace_s: float = _HASTY_GRACE_S
     try:

@@ -12,12 +12,11 @@ from pathlib import Path
 
 from polars_nccl._check.expectations import rehearse
 from polars_nccl._files import replacing
-from polars_nccl._sweep import Record, outcome, process
+from polars_nccl._sweep import Record, masked, outcome, process
 from polars_nccl._sweep.plan import Plan
-from polars_nccl._sweep.steps import Step, digest, environment, topology_file, topology_of
+from polars_nccl._sweep.steps import Step, digest, environment, shown, topology_file, topology_of
 
 _MARK = "polars_nccl_sweep"
-_SECRET = re.compile("(?i)secret|token|passw|credential|(?<![a-z])key(?![a-z])")
 
 
 def record_of(step: Step) -> Record | None:
@@ -45,7 +44,7 @@ def require_runnable(plan: Plan, steps: Sequence[Step]) -> None:
         # What is only saved for the record may be missing on some machines.
         if step.output is None and record_of(step) is None and not shutil.which(program, path=path):
             hint = "; no shell reads the command" * bool(re.search(r"[ ~$]", step.command[0]))
-            raise FileNotFoundError(f"there is no program {program}{hint}")
+            raise FileNotFoundError(f"there is no program {masked(program)}{hint}")
 
 
 def unexpanded(steps: Sequence[Step]) -> list[str]:
@@ -105,10 +104,11 @@ def _perform(plan: Plan, step: Step, topology: bytes | None) -> Record:
         started_at_us, start = time.time_ns() // 1000, time.monotonic()
         with (step.output or step.log).open("ab") as output:
             exit_code, timed_out = process.run(command, env, plan.folder, output, plan.timeout_s)
+        shown_command, shown_environment = shown(plan, step)
         record = {
             _MARK: 1,
-            "command": [_masked(word) for word in command],
-            "environment": [_masked(f"{name}={value}") for name, value in env.items()],
+            "command": shown_command,
+            "environment": shown_environment,
             "exit_code": exit_code,
             "timed_out": timed_out,
             "started_at_us": started_at_us,
@@ -121,11 +121,6 @@ def _perform(plan: Plan, step: Step, topology: bytes | None) -> Record:
         shutil.rmtree(folder, ignore_errors=True)
         raise
     return record
-
-
-def _masked(setting: str) -> str:
-    name, equals, _ = setting.partition("=")
-    return f"{name}=***" if equals and _SECRET.search(name) else setting
 
 
 def _append(log: Path, record: Record) -> None:

@@ -2,10 +2,13 @@
 
 import hashlib
 import json
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from polars_nccl import _native
+from polars_nccl._sweep import SAVE_LOG
 from polars_nccl._sweep.plan import Plan, Probe, Variant
 from polars_nccl._topo import edits
 from polars_nccl._topo.topology import Topology
@@ -36,7 +39,7 @@ class Step:
 def steps_of(plan: Plan) -> Iterator[Step]:
     for name, command in plan.save.items():
         folder = plan.output / "stage=save" / name
-        yield Step(folder / "record.log", command, plan.env, output=folder / "output.txt")
+        yield Step(folder / SAVE_LOG, command, plan.env, output=folder / "output.txt")
     probe = plan.probe or Probe(plan.command, {})
     if any(variant.edits and not variant.topology for variant in plan.variants):
         yield Step(
@@ -89,6 +92,23 @@ def environment(plan: Plan, step: Step) -> dict[str, str]:
     env = {name: step.filled(value) for name, value in step.env.items()}
     file = topology_file(plan, step.variant)
     return env if file is None else env | {"NCCL_TOPO_FILE": str(file)}
+
+
+def shown(plan: Plan, step: Step) -> tuple[list[str], list[str]]:
+    """The command and each `NAME=value` of its environment, without secrets."""
+    command = [step.filled(word) for word in step.command]
+    variables = [f"{name}={value}" for name, value in environment(plan, step).items()]
+    return _native.mask_launch(command, variables)
+
+
+def shell_line(plan: Plan, step: Step) -> str:
+    """The step as one would type it, without secrets."""
+    command, variables = shown(plan, step)
+    settings = []
+    for variable in variables:
+        name, _, value = variable.partition("=")
+        settings.append(f"{name}={shlex.quote(value)}")
+    return " ".join([*settings, shlex.join(command)])
 
 
 def digest(step: Step, topology: bytes | None) -> str:

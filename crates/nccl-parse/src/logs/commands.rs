@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use crate::format::{Kind, Output};
 use crate::problem::Code;
+use crate::secrets;
 use crate::table::CommandRow;
 
 pub(crate) const OPENING: &str = "{\"polars_nccl_sweep\"";
@@ -28,8 +29,12 @@ pub(crate) fn read(text: &str, line: i64, output: &mut Output) {
             return output.problems.add(Code::MalformedJson, Some(line), message);
         }
     };
-    let [command, environment] = [&record.command, &record.environment]
-        .map(|texts| texts.iter().map(String::as_str).collect::<Vec<_>>());
+    // A record may have been written under laxer rules.
+    let command = secrets::mask_command(&record.command);
+    let environment: Vec<_> =
+        record.environment.iter().map(|variable| secrets::mask_variable(variable)).collect();
+    let [command, environment] =
+        [&command, &environment].map(|texts| texts.iter().map(String::as_str).collect::<Vec<_>>());
     output.sink.push(CommandRow {
         line: Some(line),
         command: Some(&command),

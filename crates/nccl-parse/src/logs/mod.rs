@@ -85,11 +85,14 @@ pub(crate) struct LogReader {
 
 impl LogReader {
     /// Reads a line's first record, whose host's name is known, and any that interrupt it.
+    ///
+    /// `line` is the piece with its prefixes.
     pub fn read(
         &mut self,
         first: Record,
         host: &str,
         piece: Piece,
+        line: &str,
         tests: &TextReader,
         output: &mut Output,
     ) {
@@ -97,10 +100,15 @@ impl LogReader {
         let (mut record, mut host) = (first, self.processes.trim_host(host, first.pid));
         let before = debug::before_time(&first.lead[..first.lead.len() - host.len()]);
         if !before.is_empty() {
-            // A proxy dump is printed without a flush, so a record can follow any part of it.
+            // A proxy dump is printed without a flush, so a record can follow any part of it, as it
+            // can a line of PyTorch's or Slurm's.
+            let line_before = match line.strip_suffix(piece.text) {
+                Some(prefixes) => &line[..prefixes.len() + before.len()],
+                None => before,
+            };
             self.other(
                 Piece { text: before, ending: Ending::Interrupted, ..piece },
-                "",
+                line_before,
                 tests,
                 output,
             );
@@ -238,7 +246,7 @@ impl LogReader {
         (source.host, source.pid) = (writer.map(|p| &*p.host), writer.and_then(|p| p.pid));
         let rank =
             || process.and_then(|index| self.comms.rank_of(index, None)).or(piece.stream.rank);
-        self.proxy.read(piece, source, rank, writer.and_then(|p| p.minor_version), output);
+        self.proxy.read(piece, source, rank, writer.and_then(|p| p.version), output);
     }
 
     pub fn finish(mut self, output: &mut Output) {

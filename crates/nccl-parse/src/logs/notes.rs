@@ -5,6 +5,7 @@ use super::processes::Process;
 use super::{Message, Source, row};
 use crate::format::{Kind, Output};
 use crate::problem::{Code, quote};
+use crate::secrets;
 use crate::table::{BannerRow, ConnectionRow, SettingRow, Table};
 use crate::text::debug::banner_version;
 use crate::text::number::{split_digits, unsigned};
@@ -18,13 +19,15 @@ pub(super) fn banner(
     let Some(version) = banner_version(text) else { return };
     output.kind.get_or_insert(Kind::NcclLog);
     if let Some(process) = &mut process {
-        process.minor_version = version.split('.').nth(1).and_then(unsigned);
+        let mut numbers = version.split('.').filter_map(unsigned);
+        process.version = numbers.next().zip(numbers.next());
     }
     let (host, pid) = process.map(|process| (&*process.host, process.pid)).unzip();
+    let full_version = text.find(version).map(|at| secrets::mask(text[at..].trim_end()));
     output.sink.push(row!(BannerRow from Source { host, pid: pid.flatten(), ..source };
         library: text.get(..4),
         nccl_version: Some(version),
-        full_version: text.find(version).map(|at| text[at..].trim_end()),
+        full_version: full_version.as_deref(),
     ));
 }
 
@@ -33,11 +36,17 @@ pub(super) fn setting(message: Message, name: &str, rest: &str, output: &mut Out
     let Some((_, value)) = rest.split_once(" to").filter(|_| !message.cut) else {
         return cut(message, output);
     };
+    if !output.sink.wants(Table::Settings) {
+        return;
+    }
     let value = value.trim();
     // NCCL ends the line with a full stop after a number, but not after a text.
     let number =
         value.strip_suffix('.').filter(|number| unsigned(number.trim_start_matches('-')).is_some());
-    output.sink.push(row!(SettingRow from message.source; setting: Some(name), value: Some(number.unwrap_or(value))));
+    let value = secrets::mask_value(name, number.unwrap_or(value));
+    output
+        .sink
+        .push(row!(SettingRow from message.source; setting: Some(name), value: Some(&value)));
 }
 
 /// Reads `Channel 01/0 : 0[0] -> 8[0] [send] via NET/IB/0/GDRDMA` and its older forms.

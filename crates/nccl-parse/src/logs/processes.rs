@@ -12,8 +12,8 @@ pub(super) struct Process {
     pub pid: Option<i64>,
     /// Shared by the processes that started together on its host.
     pub host_run: usize,
-    /// The 28 of NCCL 2.28.9, if it printed a banner.
-    pub minor_version: Option<i64>,
+    /// The 2 and 28 of NCCL 2.28.9, if it printed a banner.
+    pub version: Option<(i64, i64)>,
     /// Its launch, and the state of the file's launches when that was looked up.
     test: Option<(u64, Option<i64>)>,
 }
@@ -110,13 +110,7 @@ impl Processes {
                 state.run = index;
             }
             self.by_pid.insert(pid, index);
-            self.all.push(Process {
-                host,
-                pid,
-                host_run: state.run,
-                minor_version: None,
-                test: None,
-            });
+            self.all.push(Process { host, pid, host_run: state.run, version: None, test: None });
             index
         });
         self.recent.resize(RECENT, 0);

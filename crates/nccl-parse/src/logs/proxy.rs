@@ -47,7 +47,7 @@ impl Dumps {
         piece: Piece,
         source: Source,
         rank: impl Fn() -> Option<i64>,
-        minor: Option<i64>,
+        version: Option<(i64, i64)>,
         output: &mut Output,
     ) {
         let text = piece.text.trim_end();
@@ -111,7 +111,7 @@ impl Dumps {
             // Before 2.23 a collective prints its root where the peer should be.
             let is_root = kind == Some("collective")
                 && direction.is_none()
-                && minor.is_some_and(|minor| minor < 23);
+                && version.is_some_and(|version| version < (2, 23));
             let dump = dump.as_deref();
             output.sink.push(
                 row!(ProxyOpRow from dump.map_or(source, |dump| dump.source(piece.line));

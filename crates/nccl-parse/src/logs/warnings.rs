@@ -8,20 +8,25 @@ use regex::Regex;
 use super::comms::Comms;
 use super::{Message, Source, pattern, row};
 use crate::format::{Kind, Output};
-use crate::table::WarningRow;
+use crate::secrets::mask;
+use crate::table::{Table, WarningRow};
 use crate::text::Piece;
 use crate::text::number::{local_time, unsigned};
 use crate::text::prefix::{Stream, is_error_name};
 
 pub(super) fn nccl(message: Message, comms: &Comms, output: &mut Output) {
+    if !output.sink.wants(Table::Warnings) {
+        return;
+    }
     let place =
         message.record.head.split(' ').rfind(|word| word.contains(':') && word.contains('.'));
+    let text = mask(message.text);
     output.sink.push(row!(WarningRow from message.source;
         origin: Some("nccl"),
         rank: comms.rank_of(message.process, message.record.device()),
         local_time: message.local_time(),
         place,
-        message: Some(message.text),
+        message: Some(&text),
     ));
 }
 
@@ -50,8 +55,9 @@ impl LastErrors {
             {
                 output.kind.get_or_insert(Kind::NcclLog);
                 let rank = piece.stream.rank.filter(|_| piece.stream.is_global);
+                let text = mask(text);
                 output.sink.push(
-                    row!(WarningRow from source; origin: Some("torch"), rank, message: Some(text)),
+                    row!(WarningRow from source; origin: Some("torch"), rank, message: Some(&text)),
                 );
                 return true;
             }
@@ -80,19 +86,21 @@ pub(super) fn launcher(piece: Piece, line: &str, source: Source, output: &mut Ou
     fn first<'t>(pattern: &Regex, text: &'t str) -> Option<&'t str> {
         Some(pattern.captures(text)?.iter().skip(1).flatten().next()?.as_str())
     }
-    output.sink.push(if found.as_str().contains("error:") {
-        let text = &line[found.start()..];
+    let is_slurms = found.as_str().contains("error:");
+    let text = if is_slurms { &line[found.start()..] } else { piece.text };
+    let message = mask(text);
+    output.sink.push(if is_slurms {
         row!(WarningRow from Source { host: first(&HOST, text), ..source };
             origin: Some("slurm"),
             local_time: TIME.captures(text).and_then(|time| local_time(&time[1], &time[2])),
-            message: Some(text),
+            message: Some(&message),
         )
     } else {
         // `Rank R` counts within its process group, which is the world only for the first one.
         let own =
             first(&RANK, line).filter(|_| first(&GROUP, line).is_none_or(|group| group == "0"));
         let rank = first(&GLOBAL, line).or(own).and_then(unsigned);
-        row!(WarningRow from source; origin: Some("torch"), rank, message: Some(piece.text))
+        row!(WarningRow from source; origin: Some("torch"), rank, message: Some(&message))
     });
     true
 }

@@ -13,6 +13,7 @@ use super::marker::library_version;
 use super::row::{self, Check, Half, Row, Time};
 use crate::format::{Format, Kind, Output};
 use crate::problem::Code;
+use crate::secrets;
 use crate::text::number::local_time;
 
 pub(crate) const FORMAT: Format = Format { recognises, read };
@@ -99,7 +100,7 @@ fn header(root: &Value) -> Launch {
     // The list is the process's whole environment, secrets and all.
     let is_ours = |entry: &&str| entry.starts_with("NCCL_") || entry.starts_with("RCCL_");
     launch.environment = root["env"].as_array().map(|all| {
-        all.iter().filter_map(Value::as_str).filter(is_ours).map(str::to_owned).collect()
+        all.iter().filter_map(Value::as_str).filter(is_ours).map(secrets::mask_variable).collect()
     });
     launch.parameters = Some(Parameters {
         nthreads: setting("nthreads"),

@@ -132,5 +132,6 @@ pub(crate) fn banner_version(text: &str) -> Option<&str> {
     let rest = rest.trim_start_matches([' ', ':']);
     let end = rest.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(rest.len());
     let version = rest[..end].trim_end_matches('.');
-    (version.split('.').count() == 3).then_some(version)
+    let is_whole = version.split('.').all(|number| unsigned(number).is_some());
+    (is_whole && version.split('.').count() == 3).then_some(version)
 }

@@ -61,7 +61,9 @@ fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
         {
             by_writer(line, |piece| match tests.read(piece, output) {
                 Rest::Nothing => {}
-                Rest::Record(record, host) => logs.read(record, host, piece, &tests, output),
+                Rest::Record(record, host) => {
+                    logs.read(record, host, piece, line.text, &tests, output)
+                }
                 Rest::Text => logs.other(piece, line.text, &tests, output),
             });
         }

@@ -10,7 +10,9 @@ use nccl_analysis::topology::Element;
 use tree::Tree;
 
 use crate::format::{Format, Kind, Output};
+use crate::parser::HEAD_BYTES;
 use crate::problem::Code;
+use crate::text;
 
 /// The largest machines need some hundred kilobytes.
 const MOST_BYTES: u64 = 1 << 24;
@@ -48,6 +50,10 @@ fn kind_of(root: &Element) -> Option<Kind> {
 fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
     let mut bytes = Vec::new();
     let result = input.take(MOST_BYTES).read_to_end(&mut bytes).map(drop);
+    // A long comment may have hidden from the head that no XML follows it.
+    if !recognises(&bytes) {
+        return result.and(read_as_log(&bytes, input, output));
+    }
     let text = str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
     let Tree { root, mut fault } = tree::parse(&text);
     output.kind = kind_of(&root);
@@ -60,7 +66,7 @@ fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
     match output.kind {
         Some(Kind::TopologyXml) => system::write(&root, fault.is_none(), output),
         Some(_) => graphs::write(&root, fault.is_none(), output),
-        None => return result,
+        None => return result.and(read_as_log(&bytes, input, output)),
     }
     if let Some((line, reason)) = fault {
         output.problems.add_fault(Code::MalformedXml, line, &reason);
@@ -71,6 +77,14 @@ fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
         });
     }
     result
+}
+
+/// Reads a file that only began like XML, as a saved issue does with its template's comment.
+fn read_as_log(start: &[u8], rest: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
+    if !(text::FORMAT.recognises)(&start[..start.len().min(HEAD_BYTES)]) {
+        return Ok(());
+    }
+    (text::FORMAT.read)(&mut start.chain(rest), output)
 }
 
 /// The `system` element of a whole topology file, or the place and nature of its fault.

@@ -9,4 +9,5 @@ mod perf_layouts;
 mod perf_properties;
 mod perf_samples;
 mod perf_torn;
+mod secrets;
 mod support;

@@ -9,6 +9,7 @@ use crate::perf::devices::{self, Extent};
 use crate::perf::infer::{Evidence, in_place_unchecked};
 use crate::perf::row::{Check, Half, Row};
 use crate::problem::{Code, Problems};
+use crate::secrets;
 use crate::table::{DeviceRow, PerfRow, Table, TestRow};
 
 /// Rows wait for their launch's end, since the largest tell the most about the collective. This
@@ -131,6 +132,8 @@ impl Launch {
         let networks = self.networks.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
         let environment: Option<Vec<&str>> =
             self.environment.as_ref().map(|all| all.iter().map(String::as_str).collect());
+        let failure = self.failure.as_deref().map(secrets::mask);
+        let last_error = self.last_error.as_deref().map(secrets::mask);
         output.sink.push(TestRow {
             test: Some(test),
             line: self.line,
@@ -172,8 +175,8 @@ impl Launch {
             copies: Some(self.copies),
             out_of_bounds: self.out_of_bounds,
             avg_busbw_gbs: self.average(),
-            failure: self.failure.as_deref(),
-            last_error: self.last_error.as_deref(),
+            failure: failure.as_deref(),
+            last_error: last_error.as_deref(),
             environment: environment.as_deref(),
         });
     }

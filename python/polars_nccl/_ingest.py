@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -14,6 +15,7 @@ from polars_nccl import _native
 from polars_nccl._executor import TASKS, distribute
 from polars_nccl._storage import Location, Storage, StorageOptions, local_path
 from polars_nccl._tables import ScanOptions, Source, Tables, Watch
+from polars_nccl._text import counted, printable
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -76,7 +78,8 @@ def ingest(
     executor
         Parse and write on its workers, which must see the source and the archive.
     reparse
-        Read again the files that the archive holds, and replace their rows and labels.
+        Read again the files that the archive holds, and replace their rows. The labels given
+        take the place of archived ones of the same name; the others stay.
     **options
         As for `scan`. With `strict`, a problem leaves the archive unchanged.
 
@@ -111,9 +114,24 @@ def ingest_tables(
         finally:
             done = under_way.close()
     tables.reporter.report(pl.DataFrame(done["problems"], _PROBLEMS, orient="row"))
+    _warn_of_ignored(done["ignored_labels"])
     return IngestReport(
         added=done["added"], replaced=done["replaced"], skipped=done["skipped"], rows=done["rows"]
     )
+
+
+def _warn_of_ignored(labels: list[_native._IgnoredLabel]) -> None:
+    if not labels:
+        return
+    first = labels[0]
+    name = first["name"]
+    archived = f"no {name}" if first["archived"] is None else f"{name}={first['archived']}"
+    message = (
+        f"skipped {counted(len(labels), 'file')} that the archive holds under other labels: "
+        f"{first['file']} came with {name}={first['given']}, but {first['archived_file']} "
+        f"is archived with {archived}. To retag, ingest it again with --reparse (reparse=True)"
+    )
+    warnings.warn(printable(message), stacklevel=4)
 
 
 def _require_utf8(archive: str) -> None:

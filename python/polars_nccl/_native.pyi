@@ -79,12 +79,20 @@ class TraceSurvey:
     events: set[str]
     def add(self, frame: pl.DataFrame | Batches) -> None: ...
 
+class _IgnoredLabel(TypedDict):
+    file: str
+    archived_file: str
+    name: str
+    given: str
+    archived: str | None
+
 class _Ingested(TypedDict):
     added: int
     replaced: int
     skipped: int
     rows: dict[str, int]
     problems: list[tuple[str, int, str, str, int | None, str]]
+    ignored_labels: list[_IgnoredLabel]
 
 class Ingest:
     def __init__(self, sources: Sources, archive: str, settings: object, workers: int) -> None: ...

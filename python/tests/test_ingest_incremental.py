@@ -57,7 +57,9 @@ def test_unchanged_files_however_they_are_reached(runs, archive, ingest):
     mixed(runs)
     assert ingest() == (5, 0, 0)
     before = sorted(archive.rglob("*"))
-    assert ingest() == ingest(runs.parent) == ingest(runs / "night", tags={"a": 1}) == (0, 0, 5)
+    assert ingest() == ingest(runs.parent) == ingest(runs / "night") == (0, 0, 5)
+    with pytest.warns(UserWarning, match="skipped 5 files"):
+        assert ingest(tags={"a": 1}) == (0, 0, 5)
     assert sorted(archive.rglob("*")) == before
     assert_same_tables(runs, archive)
 
@@ -142,7 +144,7 @@ def test_a_dump_that_grows_shrinks_and_is_overwritten(runs, archive, ingest):
 def test_an_earlier_state_is_skipped(runs, archive, ingest, name):
     write(runs / "a.log", LONG)
     ingest()
-    write(runs / name, SHORT)
+    os.utime(write(runs / name, SHORT), (1e9, 1e9))
     assert ingest()[:2] == (0, 0)
     assert times(archive) == [("a.log", 1.0), ("a.log", 2.0), ("a.log", 3.0)]
 
@@ -155,7 +157,7 @@ def test_a_path_reused_by_another_run_keeps_both(runs, archive, ingest, other):
     write(runs / "a.log", HUNG)
     ingest()
     write(runs / "a.log", log([(1024 << n, time) for n, time in enumerate(other)]))
-    assert ingest() == (1, 0, 0)
+    assert ingest() == (0, 1, 0)
     assert [time for _, time in times(archive)] == sorted([1.0, 2.0, 3.0, *other])
 
 

@@ -25,7 +25,8 @@ mod storage;
 mod work;
 
 pub use archive::{
-    Archive, Compacted, Ingest, IngestOptions, Ingested, Problem, Staged, Task, compact, ingest,
+    Archive, Compacted, IgnoredLabel, Ingest, IngestOptions, Ingested, Problem, Staged, Task,
+    compact, ingest,
 };
 pub use error::{Error, Result};
 pub use labels::Labels;

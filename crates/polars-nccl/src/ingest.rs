@@ -39,6 +39,23 @@ pub(crate) struct Ingested {
     skipped: u64,
     rows: BTreeMap<&'static str, u64>,
     problems: Vec<ProblemRow>,
+    ignored_labels: Vec<IgnoredLabel>,
+}
+
+#[derive(IntoPyObject)]
+struct IgnoredLabel {
+    file: String,
+    archived_file: String,
+    name: String,
+    given: String,
+    archived: Option<String>,
+}
+
+impl From<nccl_archive::IgnoredLabel> for IgnoredLabel {
+    fn from(label: nccl_archive::IgnoredLabel) -> Self {
+        let nccl_archive::IgnoredLabel { file, archived_file, name, given, archived, .. } = label;
+        Self { file, archived_file, name, given, archived }
+    }
 }
 
 impl From<nccl_archive::Ingested> for Ingested {
@@ -50,6 +67,7 @@ impl From<nccl_archive::Ingested> for Ingested {
             skipped: done.skipped,
             rows: done.rows.iter().map(|(table, &rows)| (table.name(), rows)).collect(),
             problems: done.problems.into_iter().map(row).collect(),
+            ignored_labels: done.ignored_labels.into_iter().map(Into::into).collect(),
         }
     }
 }

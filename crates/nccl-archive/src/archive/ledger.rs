@@ -35,6 +35,16 @@ pub(super) struct Record {
     /// It could not be read to its end, and is tried again.
     pub failed: bool,
     pub digest: Option<Digest>,
+    /// Known only of a file that was just parsed: the ledger does not store it.
+    pub launches: Launches,
+}
+
+/// What a file holds of nccl-tests launches.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+pub(super) struct Launches {
+    pub any: bool,
+    /// The line at which the first launch with a measurement starts.
+    pub first_measured: Option<i64>,
 }
 
 impl Record {
@@ -103,6 +113,7 @@ fn records(batch: &RecordBatch) -> Option<impl Iterator<Item = Record>> {
             bytes: bytes as u64,
             marks: marks.value(row).to_vec(),
         }),
+        launches: Launches::default(),
     }))
 }
 
@@ -145,6 +156,20 @@ impl Ledger {
 
     pub fn records(&self) -> impl Iterator<Item = &Record> + Clone {
         self.0.values().flatten()
+    }
+
+    /// For each file that need not be read again, the file whose rows stand for it.
+    pub fn settled_holders(&self) -> HashMap<i64, i64> {
+        let mut holders = HashMap::new();
+        for record in self.records().filter(|record| !record.failed) {
+            // A reparse gives a repeat rows of its own, and leaves the note about it.
+            if let Some(holder) = record.holder
+                && (record.holds_rows() || !holders.contains_key(&record.file_id))
+            {
+                holders.insert(record.file_id, holder);
+            }
+        }
+        holders
     }
 
     /// The parts that hold the rows of any of these files.

@@ -16,7 +16,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use compact::{Compacted, compact};
-pub use ingest::{Ingest, IngestOptions, Ingested, Problem, Staged, Task, ingest};
+pub use ingest::{IgnoredLabel, Ingest, IngestOptions, Ingested, Problem, Staged, Task, ingest};
 pub(crate) use log::FIRST_COMMIT;
 use log::Log;
 use nccl_parse::Table;

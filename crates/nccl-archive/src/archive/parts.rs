@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use nccl_parse::arrow::array::{AsArray, BooleanArray, RecordBatch, new_null_array};
 use nccl_parse::arrow::compute::filter_record_batch;
-use nccl_parse::arrow::datatypes::{Field, Int64Type, Schema, SchemaRef};
+use nccl_parse::arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
 use nccl_parse::arrow::error::ArrowError;
 
 use super::data::{self, DataWriter};
@@ -28,6 +28,17 @@ pub(super) fn random_id() -> i64 {
     (high ^ low) as i64
 }
 
+/// A change to rows on their way into a new part.
+pub(super) trait Edit {
+    /// The columns that it fills. They are added to a table that lacks them.
+    fn text_columns(&self) -> &[String];
+    fn apply(
+        &self,
+        table: &str,
+        batch: RecordBatch,
+    ) -> std::result::Result<RecordBatch, ArrowError>;
+}
+
 /// Writes the rows of `files`, without those of some `file_id`s, as `part`. Each file is added to
 /// `written` as soon as it exists, so that the caller can discard it after a failure.
 pub(super) fn rewrite(
@@ -37,6 +48,21 @@ pub(super) fn rewrite(
     part: &str,
     written: &mut Vec<DataFile>,
 ) -> Result<()> {
+    rewrite_edited(store, files, without, None, part, written)
+}
+
+/// Like [`rewrite`], with a change to the rows that stay.
+pub(super) fn rewrite_edited(
+    store: &dyn Store,
+    files: &[DataFile],
+    without: &HashSet<i64>,
+    edit: Option<&dyn Edit>,
+    part: &str,
+    written: &mut Vec<DataFile>,
+) -> Result<()> {
+    let added = edit.map(Edit::text_columns).unwrap_or_default();
+    let added: Vec<Field> =
+        added.iter().map(|name| Field::new(name, DataType::Utf8, true)).collect();
     let mut tables = BTreeMap::<&str, Vec<&DataFile>>::new();
     files.iter().for_each(|file| tables.entry(file.table()).or_default().push(file));
     for (table, files) in tables {
@@ -49,14 +75,18 @@ pub(super) fn rewrite(
                 reader.schema().fields().iter().map(|f| Field::clone(f).with_nullable(true));
             Schema::new(optional.collect::<Vec<_>>())
         });
+        let fields = fields.chain([Schema::new(added.clone())]);
         let schema = Arc::new(Schema::try_merge(fields).map_err(damaged)?);
         let mut writer = DataWriter::new(store, table, part, Arc::clone(&schema))?;
         for reader in readers {
             writer.end_group_over(OWN_GROUP_ROWS)?;
             for batch in reader.build().map_err(|error| damaged(error.into()))? {
-                writer.write(
-                    &batch.and_then(|batch| fitted(&batch, &schema, without)).map_err(damaged)?,
-                )?;
+                let mut batch =
+                    batch.and_then(|batch| fitted(&batch, &schema, without)).map_err(damaged)?;
+                if let Some(edit) = edit {
+                    batch = edit.apply(table, batch).map_err(damaged)?;
+                }
+                writer.write(&batch)?;
             }
         }
         if writer.rows() > 0 {

@@ -5,13 +5,16 @@ use std::collections::HashSet;
 use nccl_parse::{Request, Table};
 use rayon::prelude::*;
 
-use super::verdict::{Judge, Verdict};
+use super::history::Histories;
+use super::skipped::{IgnoredLabel, Skipped};
+use super::verdict::{Candidate, Replacement, Verdict, judge};
 use super::{Ingest, Staged};
 use crate::Result;
 use crate::archive::ledger::{self, Record};
 use crate::archive::log::{Change, DataFile, MOST_ATTEMPTS, too_contended};
-use crate::archive::parts::{new_part, rewrite};
+use crate::archive::parts::{Edit, new_part, rewrite, rewrite_edited};
 use crate::archive::schema;
+use crate::source::Entry;
 
 /// A change that has been written, and what it was made for.
 #[derive(Default)]
@@ -20,6 +23,13 @@ struct Draft {
     change: Change,
     /// The files with the new rows, as against old rows that were only moved.
     fresh: Vec<DataFile>,
+    ignored_labels: Vec<IgnoredLabel>,
+}
+
+/// The ledger's records of a part that is being added.
+struct LedgerPart {
+    part: String,
+    records: Vec<Record>,
 }
 
 impl Ingest {
@@ -59,12 +69,13 @@ impl Ingest {
             log.discard(gone.paths());
             lost.push(gone.number);
         }
-        let records: Vec<&Record> = self.staged.iter().flat_map(|staged| &staged.records).collect();
-        let entries = self.staged.iter().flat_map(|staged| self.tasks.entries_of(staged.number));
-        let mut judge =
-            Judge::new(&self.ledger, &records, self.tasks.job.run, self.reparsed.as_ref());
-        let verdicts: Vec<Verdict> =
-            records.iter().zip(entries).map(|(record, entry)| judge.judge(record, entry)).collect();
+        let records = self.staged.iter().flat_map(|staged| &staged.records);
+        let candidates: Vec<Candidate> = records
+            .zip(self.staged_entries())
+            .map(|(record, entry)| Candidate { record, probe: entry })
+            .collect();
+        let archived: Vec<&Record> = self.ledger.records().collect();
+        let verdicts = judge(&archived, &candidates, self.tasks.job.run, self.reparsed.as_ref());
         if draft
             .as_ref()
             .is_some_and(|old| old.verdicts == verdicts && !log.conflicts_with(&old.change))
@@ -75,48 +86,40 @@ impl Ingest {
         self.write(draft.insert(Draft { verdicts, ..Draft::default() }), !lost.is_empty())
     }
 
+    fn staged_entries(&self) -> impl Iterator<Item = &Entry> {
+        self.staged.iter().flat_map(|staged| self.tasks.entries_of(staged.number))
+    }
+
     fn write(&self, draft: &mut Draft, work_is_lost: bool) -> Result<()> {
-        let Draft { verdicts, change, fresh } = draft;
+        let Draft { verdicts, change, fresh, ignored_labels } = draft;
         let (store, run) = (&*self.log.store, self.tasks.job.run);
-        let (mut verdicts, mut replaced) = (verdicts.iter(), HashSet::new());
+        let replacements = || {
+            verdicts.iter().filter_map(|verdict| match verdict {
+                Verdict::Replace(replacement) => Some(replacement),
+                _ => None,
+            })
+        };
+        let replaced: HashSet<i64> = replacements().flat_map(Replacement::ids).collect();
+        let predecessors = replacements().map(|replacement| replacement.predecessor).collect();
+        let histories = self.histories(&predecessors)?;
+        *ignored_labels = self.ignored_labels(&self.skipped(verdicts, &replaced))?;
+
+        change.labels.clone_from(&self.tasks.job.reading.labels);
         let mut ledgers = Vec::new();
+        let mut remaining = verdicts.as_slice();
         for staged in &self.staged {
-            let (mut records, mut unwanted) = (Vec::new(), HashSet::new());
-            for (record, verdict) in staged.records.iter().zip(&mut verdicts) {
-                match verdict {
-                    Verdict::Add => {}
-                    Verdict::Replace(ids) => replaced.extend(ids),
-                    Verdict::Repeats(_) | Verdict::Known => unwanted.extend([record.file_id]),
-                }
-                let holder =
-                    if let Verdict::Repeats(holder) = verdict { *holder } else { record.file_id };
-                records.extend(
-                    (*verdict != Verdict::Known)
-                        .then(|| Record { holder: Some(holder), ..record.clone() }),
-                );
-            }
-            // A part's name is never used twice, not even by a draft that was dropped.
-            let whole = unwanted.is_empty()
-                && !self.log.was_removed(&format!("{}/{}.parquet", ledger::TABLE, staged.part));
-            let (part, before) =
-                (if whole { staged.part.clone() } else { new_part(run) }, change.add.len());
-            if whole {
-                change.add.extend(staged.files.iter().cloned());
-            } else if unwanted.len() < staged.records.len() {
-                rewrite(store, &staged.files, &unwanted, &part, &mut change.add)?;
-            }
-            fresh.extend_from_slice(&change.add[before..]);
-            if !records.is_empty() {
-                ledgers.push((part, records));
-            }
+            let (own, others) = remaining.split_at(staged.records.len());
+            remaining = others;
+            ledgers.push(self.add_staged(staged, own, &histories, change)?);
         }
+        ledgers.retain(|ledger| !ledger.records.is_empty());
+        fresh.clone_from(&change.add);
         // Each waits for the disk or the network. All that were written are noted, to be discarded.
-        let write = |(part, records): (String, Vec<Record>)| ledger::write(store, &part, &records);
+        let write = |LedgerPart { part, records }| ledger::write(store, &part, &records);
         let written: Vec<_> = self.pool.install(|| ledgers.into_par_iter().map(write).collect());
         change.add.extend(written.iter().flatten().cloned());
         written.into_iter().try_for_each(|file| file.map(drop))?;
-        let parts = self.ledger.parts_of(&replaced);
-        for files in self.log.state.parts().iter().filter(|files| parts.contains(files[0].part())) {
+        for files in &self.parts_holding(&replaced) {
             change.remove.extend(files.iter().map(|file| file.path.clone()));
             rewrite(store, files, &replaced, &new_part(run), &mut change.add)?;
         }
@@ -126,14 +129,74 @@ impl Ingest {
                 planned.map(|file_id| Record { file_id, run, ..Record::default() }).collect();
             change.add.push(ledger::write(store, &new_part(run), &planned)?);
         }
-        if !fresh.is_empty() {
-            let request = self.tasks.job.reading.complete(Request::everything());
+        if fresh.is_empty() {
+            change.labels.clear();
+        } else {
+            let request = Request::everything().labels(change.labels.clone());
             let columns =
                 |table: &Table| (table.name().to_owned(), schema::columns(&request.schema(*table)));
             change.schemas = Table::ALL.iter().map(columns).collect();
-            change.labels.clone_from(&self.tasks.job.reading.labels);
         }
         Ok(())
+    }
+
+    /// Adds a task's files to the change: as they are, or written anew with fewer rows or other labels.
+    fn add_staged(
+        &self,
+        staged: &Staged,
+        verdicts: &[Verdict],
+        histories: &Histories,
+        change: &mut Change,
+    ) -> Result<LedgerPart> {
+        let (mut records, mut unwanted) = (Vec::new(), HashSet::new());
+        for (record, verdict) in staged.records.iter().zip(verdicts) {
+            match *verdict {
+                Verdict::Add | Verdict::Replace(_) => records.push(record.clone()),
+                Verdict::Repeats(holder) => {
+                    records.push(Record { holder: Some(holder), ..record.clone() });
+                    unwanted.insert(record.file_id);
+                }
+                Verdict::Known(_) => {
+                    unwanted.insert(record.file_id);
+                }
+            }
+        }
+        let relabelling = self.relabelling(staged, verdicts, histories)?;
+        // A part's name is never used twice, not even by a draft that was dropped.
+        let name_is_spent =
+            self.log.was_removed(&format!("{}/{}.parquet", ledger::TABLE, staged.part));
+        if unwanted.is_empty() && relabelling.is_none() && !name_is_spent {
+            change.add.extend(staged.files.iter().cloned());
+            return Ok(LedgerPart { part: staged.part.clone(), records });
+        }
+
+        let edit = relabelling.as_ref().map(|relabelling| relabelling as &dyn Edit);
+        for name in edit.map(Edit::text_columns).unwrap_or_default() {
+            if !change.labels.contains(name) {
+                change.labels.push(name.clone());
+            }
+        }
+        let part = new_part(self.tasks.job.run);
+        if unwanted.len() < staged.records.len() {
+            let store = &*self.log.store;
+            rewrite_edited(store, &staged.files, &unwanted, edit, &part, &mut change.add)?;
+        }
+        Ok(LedgerPart { part, records })
+    }
+
+    /// The staged files that are skipped in favour of rows that this ingest leaves as they are.
+    fn skipped(&self, verdicts: &[Verdict], replaced: &HashSet<i64>) -> Vec<Skipped<'_>> {
+        let is_reparsed = |id| self.reparsed.as_ref().is_some_and(|ids| ids.contains(&id));
+        let mut skipped = Vec::new();
+        for (entry, verdict) in self.staged_entries().zip(verdicts) {
+            if let Verdict::Repeats(holder) | Verdict::Known(holder) = *verdict
+                && !replaced.contains(&holder)
+                && !is_reparsed(holder)
+            {
+                skipped.push(Skipped { entry, holder });
+            }
+        }
+        skipped
     }
 
     /// Deletes what was written for a draft, but not the staged files that it would have added.
@@ -150,7 +213,7 @@ impl Ingest {
             *match verdict {
                 Verdict::Add => &mut report.added,
                 Verdict::Replace(_) => &mut report.replaced,
-                Verdict::Repeats(_) | Verdict::Known => &mut report.skipped,
+                Verdict::Repeats(_) | Verdict::Known(_) => &mut report.skipped,
             } += 1;
         }
         for file in draft.fresh {
@@ -158,6 +221,7 @@ impl Ingest {
                 .into_iter()
                 .for_each(|table| *report.rows.entry(table).or_default() += file.rows);
         }
+        report.ignored_labels.extend(draft.ignored_labels);
         report.problems.extend(staged.into_iter().flat_map(|staged| staged.problems));
     }
 }

@@ -1,23 +1,33 @@
 //! Adds the tables of some files to an archive: tasks parse and write, and the caller commits.
 
+mod catalog;
 mod commit;
+mod history;
+mod labelling;
+mod launches;
+mod probe;
+mod relabel;
+mod rows;
+mod skipped;
 mod task;
 mod verdict;
 mod workers;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nccl_parse::Table;
 use rayon::ThreadPool;
+pub use skipped::IgnoredLabel;
+use skipped::Skipped;
 use task::Job;
 pub use task::{Problem, Staged, Task};
 pub use workers::ingest;
 
 use super::ledger::Ledger;
-use super::log::{Log, MOST_ATTEMPTS, too_contended};
+use super::log::{DataFile, Log, MOST_ATTEMPTS, too_contended};
 use super::parts::random_id;
 use crate::source::Entry;
 use crate::storage::{self, StorageOptions};
@@ -31,7 +41,8 @@ const MOST_SHARE_BYTES: u64 = 1 << 26;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct IngestOptions {
-    /// Read again the files that the archive holds, and replace their rows.
+    /// Read again the files that the archive holds, and replace their rows. The labels given take
+    /// the place of archived ones of the same name; the others stay.
     pub reparse: bool,
     /// Commit nothing if there is any problem.
     pub strict: bool,
@@ -62,6 +73,8 @@ pub struct Ingested {
     pub rows: BTreeMap<Table, u64>,
     /// The problems of the files that were read.
     pub problems: Vec<Problem>,
+    /// One for each skipped file that came with other labels than the archive has for it.
+    pub ignored_labels: Vec<IgnoredLabel>,
 }
 
 /// An ingest under way, for a caller who runs its tasks elsewhere. [`ingest`] does it all here.
@@ -126,11 +139,14 @@ impl Ingest {
         let pool = pool_of(work::reader_count(&entries, log.store.is_remote()))?;
         let mut ledger = Ledger::default();
         ledger.sync(&mut log, &pool)?;
-        let settled =
-            ledger.records().filter(|old| old.holder.is_some() && !old.failed && !options.reparse);
-        let settled: HashSet<i64> = settled.map(|old| old.file_id).collect();
-        let new: Vec<usize> =
-            (0..entries.len()).filter(|&at| !settled.contains(&entries[at].id())).collect();
+        let holders = if options.reparse { HashMap::new() } else { ledger.settled_holders() };
+        let (mut settled, mut new) = (Vec::new(), Vec::new());
+        for (at, entry) in sources.entries.iter().enumerate() {
+            match holders.get(&entry.id()) {
+                Some(&holder) => settled.push(Skipped { entry, holder }),
+                None => new.push(at),
+            }
+        }
         let cost = |at: &usize| entries[*at].cost();
         let total: u64 = new.iter().map(cost).sum();
         // Equal shares, and the same number of them for each worker.
@@ -138,9 +154,9 @@ impl Ingest {
         let share = (total / (rounds * workers.max(1) as u64) * 21 / 20).max(1 << 20);
         let shares: Vec<Vec<usize>> = work::runs(&new, cost, share).map(<[_]>::to_vec).collect();
         let job = Job::new(&*log.store, archive.as_ref(), random_id(), sources.reading.clone())?;
-        Ok(Self {
+        let mut ingest = Self {
             reparsed: options.reparse.then(|| entries.iter().map(Entry::id).collect()),
-            report: Ingested { skipped: (entries.len() - new.len()) as u64, ..Ingested::default() },
+            report: Ingested::default(),
             outstanding: shares.len(),
             staged: Vec::new(),
             plan_is_noted: false,
@@ -151,7 +167,17 @@ impl Ingest {
             pool,
             options,
             tasks: Arc::new(Tasks { job, entries, shares }),
-        })
+        };
+        ingest.note_settled(&settled)?;
+        Ok(ingest)
+    }
+
+    /// The files of each part that holds rows of any of these source files.
+    fn parts_holding(&self, ids: &HashSet<i64>) -> Vec<Vec<DataFile>> {
+        let names = self.ledger.parts_of(ids);
+        let mut parts = self.log.state.parts();
+        parts.retain(|files| names.contains(files[0].part()));
+        parts
     }
 
     /// How much each task has to read.
@@ -205,6 +231,7 @@ impl Ingest {
         let refused = self.staged.iter().flat_map(|staged| staged.problems.iter().cloned());
         self.report.problems.extend(refused);
         self.report.problems.sort_by(|a, b| a.file.cmp(&b.file));
+        self.report.ignored_labels.sort_by(|a, b| a.file.cmp(&b.file));
         std::mem::take(&mut self.report)
     }
 }

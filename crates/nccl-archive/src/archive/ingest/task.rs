@@ -13,8 +13,9 @@ use nccl_parse::{Parser, Request, Table};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::launches::LaunchNotes;
 use crate::archive::data::DataWriter;
-use crate::archive::ledger::Record;
+use crate::archive::ledger::{Launches, Record};
 use crate::archive::log::{DataFile, identity};
 use crate::archive::parts::new_part;
 use crate::source::{Entry, Parsed, Reading};
@@ -95,7 +96,9 @@ impl Task {
         let request = self.job.reading.complete(Request::everything());
         let (part, mut writers, mut problems) =
             (new_part(self.job.run), BTreeMap::new(), Vec::new());
+        let mut launches = LaunchNotes::default();
         let mut write = |table: Table, batch: RecordBatch| {
+            launches.note(table, &batch);
             let writer = match writers.entry(table) {
                 Slot::Occupied(slot) => slot.into_mut(),
                 Slot::Vacant(slot) => {
@@ -117,12 +120,15 @@ impl Task {
         };
         let mut parser = Parser::new(&request, &mut emit);
         let entries = self.entries.iter().take_while(|_| !control.is_stopped());
-        let records = entries
+        let mut records: Vec<Record> = entries
             .filter_map(|entry| Some(self.record(entry, entry.parse(&mut parser, control, true)?)))
             .collect();
         parser.finish();
         if control.is_stopped() {
             return Err(Error::Interrupted);
+        }
+        for record in &mut records {
+            record.launches = launches.of(record.file_id);
         }
         let mut files: Vec<DataFile> = Vec::new();
         for writer in writers.into_values() {
@@ -146,6 +152,7 @@ impl Task {
             measured: outcome.measured,
             failed: !outcome.whole,
             digest,
+            launches: Launches::default(),
         }
     }
 }

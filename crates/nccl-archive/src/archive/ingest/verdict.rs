@@ -1,207 +1,267 @@
 //! Decides what each parsed file is to the archive: new, a repeat, or a later state of an old one.
+//!
+//! It reads nothing itself: what the ledger does not say, it asks of a [`Probe`]. Where the
+//! evidence is short, both files are kept.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::hash::Hash;
-use std::io::{self, Read};
-use std::path::Path;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashSet};
 
-use crate::archive::ledger::{Ledger, Record};
-use crate::source::{Digest, Digesting, Entry, modified, uncompressed_name};
-use crate::work::Control;
+use super::catalog::Catalog;
+use super::probe::{Presence, Probe, Start};
+use crate::archive::ledger::Record;
+
+/// In containers every launch prints the same header, so only time tells a launch that went on
+/// from one that hung and was run again. After so long without a measurement, it has hung.
+const LONGEST_START_US: i64 = 10 * 60 * 1_000_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Verdict {
     Add,
-    /// Its rows take the place of those of these files.
-    Replace(Vec<i64>),
+    Replace(Replacement),
     /// The rows of this file stand for it. It is noted, so that it need not be read again.
     Repeats(i64),
-    Known,
+    /// The ledger says already that the rows of this file stand for it.
+    Known(i64),
 }
 
-struct Index<'l, K>(HashMap<K, Vec<&'l Record>>);
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Replacement {
+    /// The file whose rows give way, and whose labels are carried over.
+    pub predecessor: i64,
+    pub kinship: Kinship,
+    /// Files at the same path of which nothing could be read. They give way too.
+    pub unread: Vec<i64>,
+}
 
-impl<'l, K: Eq + Hash> Index<'l, K> {
-    fn new(pairs: impl Iterator<Item = (K, &'l Record)>) -> Self {
-        let mut index = HashMap::<K, Vec<&Record>>::new();
-        pairs.for_each(|(key, record)| index.entry(key).or_default().push(record));
-        Self(index)
+/// What a file is to its predecessor.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kinship {
+    SameContent,
+    GrownInPlace,
+    GrownElsewhere,
+}
+
+impl Replacement {
+    fn of(old: &Record, kinship: Kinship) -> Self {
+        Self { predecessor: old.file_id, kinship, unread: Vec::new() }
     }
 
-    fn get(&self, key: K) -> impl Iterator<Item = &'l Record> + Clone {
-        self.0.get(&key).into_iter().flatten().copied()
+    pub fn ids(&self) -> impl Iterator<Item = i64> {
+        self.unread.iter().copied().chain([self.predecessor])
     }
 }
 
-type Key<'l> = (usize, &'l [u8]);
+/// A file that was parsed and awaits its verdict.
+#[derive(Clone, Copy)]
+pub(super) struct Candidate<'l> {
+    pub record: &'l Record,
+    pub probe: &'l dyn Probe,
+}
 
-pub(super) struct Judge<'l> {
+/// A verdict for each candidate of the ingest `run`. If that reparses, `reparsed` has the ids of
+/// all the files that it reads.
+pub(super) fn judge<'l>(
+    archived: &[&'l Record],
+    candidates: &[Candidate<'l>],
     run: i64,
-    /// With `reparse`, the ids of all the files that this ingest reads.
     reparsed: Option<&'l HashSet<i64>>,
-    by_id: Index<'l, i64>,
-    by_place: Index<'l, &'l str>,
-    by_content: Index<'l, (u64, u64)>,
-    by_state: Index<'l, (&'l str, i64, Option<i64>)>,
-    /// Measured texts, by their last marks.
-    by_end: Index<'l, Key<'l>>,
-    /// The same, by the marks at which some new file ends.
-    by_middle: Index<'l, Key<'l>>,
-    /// The counts in `by_end`'s keys, so that only these of a new file's marks are looked up.
-    end_counts: BTreeSet<usize>,
+) -> Vec<Verdict> {
+    let records: Vec<&Record> = candidates.iter().map(|candidate| candidate.record).collect();
+    let catalog = Catalog::new(archived, &records, run);
+    // A log that grew in place has the first claim to its old rows, ahead of any copy of it.
+    let mut order: Vec<usize> = (0..candidates.len()).collect();
+    order.sort_by_cached_key(|&at| catalog.in_place_of(records[at]).is_empty());
+
+    let mut judge = Judge { catalog, run, reparsed, replaced: HashSet::new() };
+    let mut verdicts = vec![Verdict::Add; candidates.len()];
+    for at in order {
+        verdicts[at] = judge.decide(candidates[at]);
+        if let Verdict::Replace(replacement) = &verdicts[at] {
+            judge.replaced.extend(replacement.ids());
+        }
+    }
+    verdicts
+}
+
+struct Judge<'l> {
+    catalog: Catalog<'l>,
+    run: i64,
+    reparsed: Option<&'l HashSet<i64>>,
     replaced: HashSet<i64>,
 }
 
-fn name(record: &Record) -> &str {
-    record.location.rsplit('/').next().unwrap_or_default()
-}
-
-fn state(record: &Record) -> (&str, i64, Option<i64>) {
-    (name(record), record.size, record.modified_us.map(|us| us / 1_000_000))
-}
-
-fn text(record: &Record) -> Option<&Digest> {
-    record.digest.as_ref().filter(|_| record.measured && !record.is_dump)
-}
-
-fn end(record: &Record) -> Option<Key<'_>> {
-    text(record).and_then(|digest| digest.key(digest.mark_count()))
-}
-
-fn keys_at<'l>(digest: &'l Digest, counts: &BTreeSet<usize>) -> impl Iterator<Item = Key<'l>> {
-    counts.range(..=digest.mark_count()).filter_map(|&count| digest.key(count))
-}
-
 impl<'l> Judge<'l> {
-    pub fn new(
-        ledger: &'l Ledger,
-        new: &[&'l Record],
-        run: i64,
-        reparsed: Option<&'l HashSet<i64>>,
-    ) -> Self {
-        let ids: HashSet<i64> = new.iter().map(|record| record.file_id).collect();
-        let met = || ledger.records().filter(|record| record.holder.is_some() && record.run != run);
-        let holders = || met().filter(|record| record.holds_rows());
-        let ends: HashSet<Key> = new.iter().filter_map(|record| end(record)).collect();
-        let counts: BTreeSet<usize> = ends.iter().map(|key| key.0).collect();
-        let middles = holders().filter_map(|record| Some((text(record)?, record))).flat_map(
-            |(digest, record)| {
-                keys_at(digest, &counts)
-                    .filter(|key| ends.contains(key))
-                    .map(move |key| (key, record))
-            },
-        );
-        let by_end = Index::new(holders().filter_map(|r| Some((end(r)?, r))));
-        let relevant = |record: &&Record| record.holds_rows() || ids.contains(&record.file_id);
-        Self {
-            run,
-            reparsed,
-            by_id: Index::new(ledger.records().filter(relevant).map(|r| (r.file_id, r))),
-            by_place: Index::new(met().map(|r| (uncompressed_name(&r.location), r))),
-            by_content: Index::new(
-                holders().filter_map(|r| r.digest.as_ref().map(|d| ((d.hash, d.bytes), r))),
-            ),
-            by_state: Index::new(met().filter(|r| !r.measured).map(|r| (state(r), r))),
-            end_counts: by_end.0.keys().map(|key| key.0).collect(),
-            by_end,
-            by_middle: Index::new(middles),
-            replaced: HashSet::new(),
+    fn decide(&self, candidate: Candidate<'l>) -> Verdict {
+        let new = candidate.record;
+        let own = self.catalog.with_id(new.file_id);
+        if let Some(old) = own.iter().find(|old| old.holds_rows()) {
+            return self.read_again(old, new);
+        }
+        let noted_holder = own.iter().find_map(|old| old.holder);
+        if let Some(holder) = noted_holder
+            && self.reparsed.is_none()
+        {
+            return Verdict::Known(holder);
+        }
+
+        let here = self.comparable(self.catalog.in_place_of(new), new);
+        if let Some(replacement) = self.grown_in_place(&here, candidate) {
+            return Verdict::Replace(replacement);
+        }
+        let twins = self.twins(&here, candidate);
+        if let Some(twin) = self.twin_to_reparse(&twins, new) {
+            return Verdict::Replace(Replacement::of(twin, Kinship::SameContent));
+        }
+        let repeated = twins.first().copied().or_else(|| self.later_state(&here, new));
+        if let Some(holder) = repeated.and_then(|old| old.holder) {
+            return noted_holder.map_or(Verdict::Repeats(holder), Verdict::Known);
+        }
+        self.grown_elsewhere(candidate).map_or(Verdict::Add, Verdict::Replace)
+    }
+
+    /// The verdict on a file whose own rows the archive holds.
+    fn read_again(&self, old: &Record, new: &Record) -> Verdict {
+        let read_less = new.failed && (!old.failed || bytes_read(new) < bytes_read(old));
+        let mended = old.failed && (!new.failed || old.digest != new.digest);
+        if old.run == self.run || read_less {
+            Verdict::Known(old.file_id)
+        } else if mended {
+            Verdict::Replace(Replacement::of(old, Kinship::GrownInPlace))
+        } else if self.reparsed.is_some() {
+            Verdict::Replace(Replacement::of(old, Kinship::SameContent))
+        } else {
+            Verdict::Known(old.file_id)
         }
     }
 
-    pub fn judge(&mut self, new: &'l Record, entry: &Entry) -> Verdict {
-        let verdict = self.decide(new, entry);
-        if let Verdict::Replace(ids) = &verdict {
-            self.replaced.extend(ids);
-        }
-        verdict
+    /// Leaves out the records that say nothing about the new file. Among them are copies that one
+    /// ingest found together: they are all kept, also if another has to finish its work.
+    fn comparable(&self, mut records: Vec<&'l Record>, new: &Record) -> Vec<&'l Record> {
+        let mut plans = self.catalog.with_id(new.file_id);
+        plans.retain(|record| record.holder.is_none());
+        records.retain(|old| {
+            old.is_dump == new.is_dump && plans.iter().all(|plan| plan.run != old.run)
+        });
+        records
     }
 
-    fn decide(&self, new: &'l Record, entry: &Entry) -> Verdict {
-        let own = || self.by_id.get(new.file_id);
-        if let Some(old) = own().find(|old| old.holds_rows()) {
-            let mended = old.failed && (!new.failed || old.digest != new.digest);
-            let again = old.run != self.run && (mended || self.reparsed.is_some());
-            return if again { Verdict::Replace(vec![old.file_id]) } else { Verdict::Known };
-        }
-        let noted = own().any(|old| old.holder.is_some());
-        if noted && self.reparsed.is_none() {
-            return Verdict::Known;
-        }
-        // Copies that one ingest found together are all kept, also if another has to finish its work.
-        let found_together =
-            |old: &Record| own().any(|plan| plan.holder.is_none() && plan.run == old.run);
-        let earlier = |old: &&Record| old.is_dump == new.is_dump && !found_together(old);
-        let here = self.by_place.get(uncompressed_name(&new.location)).filter(earlier);
-
-        let grown = outgrown(self.standing(here.clone()), new, entry);
-        if !grown.is_empty() {
-            return Verdict::Replace(grown);
-        }
-        let same =
-            new.digest.iter().flat_map(|digest| self.by_content.get((digest.hash, digest.bytes)));
-        let moved = self.by_state.get(state(new)).filter(|old| same_time(old, new));
-        let packed =
-            here.clone().filter(|old| old.location != new.location && new.digest.is_some());
-        let unchanged = |old: &&Record| old.digest == new.digest && is_gone(old, entry);
-        let twins = same.filter(|_| new.measured).chain(moved.chain(packed).filter(unchanged));
-        let twins: Vec<&Record> = twins.filter(earlier).collect();
-        if let Some(reparsed) = self.reparsed {
-            // Another path now stands for the twin, unless that is being read again itself.
-            let free = |old: &&Record| old.digest == new.digest && !reparsed.contains(&old.file_id);
-            if let Some(old) = self.standing(twins.iter().copied()).into_iter().find(free) {
-                return Verdict::Replace(vec![old.file_id]);
-            }
-        }
-        let elsewhere =
-            end(new).into_iter().flat_map(|key| self.by_middle.get(key)).filter(earlier);
-        let mut longer = here.chain(elsewhere).filter(|old| starts(new, old));
-        match twins.first().copied().or_else(|| longer.next()).and_then(|old| old.holder) {
-            Some(_) if noted => return Verdict::Known,
-            Some(holder) => return Verdict::Repeats(holder),
-            None => {}
-        }
-        let keys = text(new).into_iter().flat_map(|digest| keys_at(digest, &self.end_counts));
-        let shorter = keys.flat_map(|key| self.by_end.get(key)).filter(earlier);
-        let grown = outgrown(self.standing(shorter), new, entry);
-        if grown.is_empty() { Verdict::Add } else { Verdict::Replace(grown) }
-    }
-
-    /// The files whose rows stand for these records, and have not been replaced yet. A note that a
-    /// file repeated the start of another says nothing about how it went on, so only they count.
-    fn standing(&self, records: impl Iterator<Item = &'l Record>) -> Vec<&'l Record> {
-        let ids: BTreeSet<i64> = records.filter_map(|old| old.holder).collect();
+    /// The files whose rows stand for these records and have not been replaced yet, longest first.
+    /// A note that a file repeated the start of another says nothing about how it went on.
+    fn standing(&self, records: &[&'l Record]) -> Vec<&'l Record> {
+        let ids: BTreeSet<i64> = records.iter().filter_map(|old| old.holder).collect();
         let ids = ids.into_iter().filter(|id| !self.replaced.contains(id));
-        ids.filter_map(|id| self.by_id.get(id).find(|old| old.holds_rows())).collect()
+        let holder = |id| self.catalog.with_id(id).into_iter().find(|old| old.holds_rows());
+        let mut holders: Vec<&Record> = ids.filter_map(holder).collect();
+        holders.sort_by_key(|old| Reverse((bytes_read(old), old.modified_us)));
+        holders
     }
+
+    fn grown_in_place(&self, here: &[&'l Record], candidate: Candidate) -> Option<Replacement> {
+        let new = candidate.record;
+        // A run that was put back is no later state of the shorter one that had overwritten it.
+        let was_here_before = |old: &&Record| old.holds_rows() && old.digest == new.digest;
+        if new.measured && here.iter().any(was_here_before) {
+            return None;
+        }
+        let standing = self.standing(here);
+        let (unread, mut read): (Vec<&Record>, Vec<&Record>) =
+            standing.into_iter().partition(|old| old.failed && old.digest.is_none());
+        // Many runs begin alike, so one without measurements can go on only until it is overwritten.
+        let last_written = read.iter().filter_map(|old| old.modified_us).max();
+        read.retain(|old| old.measured || old.modified_us >= last_written);
+
+        let grown = read.into_iter().find(|old| {
+            let is_own = here.iter().any(|met| met.file_id == old.file_id);
+            let lives_elsewhere = || candidate.probe.presence_of(old) == Presence::There;
+            (is_own || !lives_elsewhere()) && has_grown(old, candidate)
+        });
+        let mut ids = grown.into_iter().chain(unread).map(|old| old.file_id);
+        let predecessor = ids.next()?;
+        Some(Replacement { predecessor, kinship: Kinship::GrownInPlace, unread: ids.collect() })
+    }
+
+    /// A file that still lies where it was keeps its rows, though a longer one begins with it.
+    fn grown_elsewhere(&self, candidate: Candidate<'l>) -> Option<Replacement> {
+        let new = candidate.record;
+        let starts = self.comparable(self.catalog.starts_of(new), new);
+        let old = self.standing(&starts).into_iter().find(|old| {
+            candidate.probe.presence_of(old) != Presence::There && has_grown(old, candidate)
+        })?;
+        Some(Replacement::of(old, Kinship::GrownElsewhere))
+    }
+
+    /// The archived files that are this very run: equal measurements, or a file moved or compressed.
+    fn twins(&self, here: &[&'l Record], candidate: Candidate<'l>) -> Vec<&'l Record> {
+        let new = candidate.record;
+        let mut twins = if new.measured { self.catalog.with_content_of(new) } else { Vec::new() };
+        let moved = self.catalog.with_stamp_of(new).into_iter().filter(|old| same_time(old, new));
+        let packed =
+            here.iter().copied().filter(|old| old.location != new.location && new.digest.is_some());
+        twins.extend(moved.chain(packed).filter(|old| {
+            old.digest == new.digest && candidate.probe.presence_of(old) == Presence::Gone
+        }));
+        self.comparable(twins, new)
+    }
+
+    /// In a reparse another path stands for a twin, unless that is being read again itself.
+    fn twin_to_reparse(&self, twins: &[&'l Record], new: &Record) -> Option<&'l Record> {
+        let reparsed = self.reparsed?;
+        let is_free = |old: &&Record| old.digest == new.digest && !reparsed.contains(&old.file_id);
+        self.standing(twins).into_iter().find(is_free)
+    }
+
+    /// An archived file that the new one went on to become.
+    fn later_state(&self, here: &[&'l Record], new: &'l Record) -> Option<&'l Record> {
+        let elsewhere = self.comparable(self.catalog.continuations_of(new), new);
+        let mut longer = here.iter().copied().chain(elsewhere).filter(|old| starts(new, old));
+        longer.find(|old| could_have_become(new, old))
+    }
+}
+
+fn bytes_read(record: &Record) -> u64 {
+    record.digest.as_ref().map_or(0, |digest| digest.bytes)
 }
 
 fn starts(shorter: &Record, longer: &Record) -> bool {
-    shorter.digest.as_ref().zip(longer.digest.as_ref()).is_some_and(|(a, b)| {
-        match shorter.is_dump {
-            true => a.starts_dump(b),
-            false => a.starts(b),
-        }
-    })
+    match (&shorter.digest, &longer.digest) {
+        (Some(start), Some(whole)) if shorter.is_dump => start.starts_dump(whole),
+        (Some(start), Some(whole)) => start.starts(whole),
+        _ => false,
+    }
 }
 
-/// The ids of the old files of which the new one is a later state.
-fn outgrown(old: Vec<&Record>, new: &Record, entry: &Entry) -> Vec<i64> {
-    let is_start = |old: &&Record| match &old.digest {
-        None => old.failed,
-        // Marks do not reach the last bytes, and rows are about to be deleted: so compare them all.
-        Some(digest) => {
-            starts(old, new) && (new.is_dump || begins_with(entry, digest).unwrap_or(true))
-        }
-    };
-    old.into_iter().filter(is_start).map(|old| old.file_id).collect()
+/// How long after the first file the second was last written.
+fn microseconds_between(first: &Record, second: &Record) -> Option<i64> {
+    Some(second.modified_us?.saturating_sub(first.modified_us?))
 }
 
-fn begins_with(entry: &Entry, start: &Digest) -> io::Result<bool> {
-    let control = Control::default();
-    let mut content = Digesting::new(entry.content(&control)?.1.take(start.bytes));
-    io::copy(&mut content, &mut io::sink())?;
-    Ok(content.finish().is(start))
+/// Whether the times allow that a file went on to become a longer one that begins with it.
+fn could_have_become(shorter: &Record, longer: &Record) -> bool {
+    // The ticks that a dump begins with belong to one run.
+    if shorter.is_dump {
+        return true;
+    }
+    match microseconds_between(shorter, longer) {
+        None => false,
+        Some(gap) if shorter.measured => gap >= 0,
+        Some(gap) if shorter.launches.any => gap > 0 && gap <= LONGEST_START_US,
+        Some(gap) => gap > 0,
+    }
+}
+
+/// Whether the candidate is a later state of an old file, and so holds all that it did.
+fn has_grown(old: &Record, Candidate { record: new, probe }: Candidate) -> bool {
+    let Some(text) = old.digest.as_ref().filter(|_| starts(old, new)) else { return false };
+    if new.is_dump {
+        return true;
+    }
+    // Marks do not reach the last bytes, and rows are about to be deleted: so compare them all.
+    let Ok(Start::Same { lines }) = probe.compare_start(text) else { return false };
+    let old_launch_measures_now = new.launches.first_measured.is_some_and(|line| line <= lines);
+    if old.measured || !old_launch_measures_now {
+        return true;
+    }
+    microseconds_between(old, new).is_some_and(|gap| (0..=LONGEST_START_US).contains(&gap))
 }
 
 /// Moving to another file system may drop the fraction of a second.
@@ -211,18 +271,5 @@ fn same_time(a: &Record, b: &Record) -> bool {
         .is_some_and(|(a, b)| a == b || a % 1_000_000 == 0 || b % 1_000_000 == 0)
 }
 
-/// Whether a file is no longer where it was. `new` gives the way to its bucket, if it is in one.
-fn is_gone(old: &Record, new: &Entry) -> bool {
-    if let Some(bucket) = &new.bucket {
-        let key = old.location.strip_prefix(&bucket.url).and_then(|key| key.strip_prefix('/'));
-        return key.is_some_and(|key| {
-            bucket.head(key).is_err_and(|e| e.kind() == io::ErrorKind::NotFound)
-        });
-    }
-    let path = Path::new(&old.location);
-    let stayed = path.canonicalize().is_ok_and(|real| real == path)
-        && path.metadata().is_ok_and(|now| {
-            now.is_dir() || modified(&now).map(|t| t.timestamp_micros()) == old.modified_us
-        });
-    !stayed
-}
+#[cfg(test)]
+mod tests;

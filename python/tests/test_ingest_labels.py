@@ -120,7 +120,7 @@ def test_concatenating_strips_no_labels(tmp_path, archive, ingest, parts_stay):
     ingest(write(tmp_path / "all.log", night(1) + night(2)))
     labelled = {row for row in distinct(archive, "perf", "time_us", "night") if row[1]}
     assert labelled == {(1.5, "1"), (2.5, "2")}
-    assert (("a.log", 1.5) in distinct(archive, "perf", "file", "time_us")) == parts_stay
+    assert (("night=1/a.log",) in distinct(archive, "perf", "file")) == parts_stay
 
 
 def test_labels_of_a_version_1_archive_are_carried_over(tmp_path, archive, ingest):

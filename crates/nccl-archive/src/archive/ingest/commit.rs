@@ -49,7 +49,7 @@ impl Ingest {
             // From here on an error leaves every file in place, as the commit may exist.
             let staged = std::mem::take(&mut self.staged);
             if change.add.is_empty() || self.log.commit(change)? {
-                self.log.discard(change.remove.iter().chain(staged.iter().flat_map(Staged::paths)));
+                self.log.delete_uncounted(staged.iter().flat_map(Staged::paths))?;
                 self.count(draft.unwrap_or_default(), staged);
                 return Ok(lost);
             }

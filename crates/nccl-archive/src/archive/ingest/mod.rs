@@ -139,6 +139,9 @@ impl Ingest {
         let pool = pool_of(work::reader_count(&entries, log.store.is_remote()))?;
         let mut ledger = Ledger::default();
         ledger.sync(&mut log, &pool)?;
+        if options.reparse {
+            log.check_deletable(log.state.files.iter().map(|file| &file.path))?;
+        }
         let holders = if options.reparse { HashMap::new() } else { ledger.settled_holders() };
         let (mut settled, mut new) = (Vec::new(), Vec::new());
         for (at, entry) in sources.entries.iter().enumerate() {
@@ -222,8 +225,7 @@ impl Ingest {
     /// Deletes what tasks wrote that ran twice or died. Call it once every task has been accepted.
     pub fn tidy(&self) -> Result<()> {
         let own = format!("/{:016x}-", self.tasks.job.run);
-        self.log.discard(self.log.store.list()?.iter().filter(|path| path.contains(&own)));
-        Ok(())
+        self.log.delete_uncounted(self.log.store.list()?.iter().filter(|path| path.contains(&own)))
     }
 
     /// What was committed. With `strict`, the problems that kept it from committing.

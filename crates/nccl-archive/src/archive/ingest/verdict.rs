@@ -198,7 +198,10 @@ impl<'l> Judge<'l> {
         let packed =
             here.iter().copied().filter(|old| old.location != new.location && new.digest.is_some());
         twins.extend(moved.chain(packed).filter(|old| {
-            old.digest == new.digest && candidate.probe.presence_of(old) == Presence::Gone
+            // A store may tell one object's time to the second, and at other times more finely.
+            let is_same_file = old.location == new.location && old.file_id != new.file_id;
+            let is_gone = || candidate.probe.presence_of(old) == Presence::Gone;
+            old.digest == new.digest && (is_same_file || is_gone())
         }));
         self.comparable(twins, new)
     }

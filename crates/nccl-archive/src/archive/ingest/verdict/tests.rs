@@ -129,6 +129,14 @@ fn only_the_latest_of_equal_headers_goes_on() {
 }
 
 #[test]
+fn a_time_told_more_finely_makes_no_new_file() {
+    let old = log(1, "/a", 1, "");
+    let new = Record { modified_us: Some(1_250_000), ..log(2, "/a", 1, "") };
+    let answers = Answers { presence: Presence::There, ..CONFIRMING };
+    assert_eq!(verdict(&[&old], &new, answers), Verdict::Repeats(1));
+}
+
+#[test]
 fn a_reparse_that_cannot_read_a_file_leaves_its_rows() {
     let old = log(1, "/a", 0, "1\n");
     let unreadable = Record { failed: true, digest: None, ..old.clone() };

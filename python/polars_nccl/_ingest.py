@@ -129,7 +129,8 @@ def _warn_of_ignored(labels: list[_native._IgnoredLabel]) -> None:
     message = (
         f"skipped {counted(len(labels), 'file')} that the archive holds under other labels: "
         f"{first['file']} came with {name}={first['given']}, but {first['archived_file']} "
-        f"is archived with {archived}. To retag, ingest it again with --reparse (reparse=True)"
+        f"is archived with {archived}. To retag all its launches, ingest it again with --reparse "
+        "(reparse=True)"
     )
     warnings.warn(printable(message), stacklevel=4)
 

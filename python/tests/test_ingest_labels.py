@@ -132,7 +132,7 @@ def test_labels_of_a_version_1_archive_are_carried_over(tmp_path, archive, inges
         return frame.drop("file", "file_id")
 
     before = rows()
-    assert before["cluster"].is_not_null().any()
+    assert before["group"].is_not_null().any()
     ingest(shutil.copy(RUNS / name, tmp_path), reparse=True)
     assert rows().equals(before)
 
@@ -147,7 +147,7 @@ def test_a_file_skipped_with_other_tags_says_so(tmp_path, archive, cli, name):
         pn.ingest(path, archive, tags={"night": 2})
     outcome = cli("ingest", path, "--to", archive, "--tag", "job=7")
     assert outcome.status == 0
-    assert "archived with no job. To retag, ingest it again with --reparse" in outcome.err
+    assert "no job. To retag all its launches, ingest it again with --reparse" in outcome.err
     assert cli("ingest", path, "--to", archive, "--tag", "night=1").err == ""
     assert cli("ingest", path, "--to", archive, "--tag", "night=2", "--reparse").err == ""
     assert distinct(archive, "perf", "night", "rack") == {("2", "1")}

@@ -33,5 +33,5 @@ pub use labels::Labels;
 pub use nccl_parse;
 pub use scan::Scan;
 pub use source::{Options, Sources, read_text};
-pub use storage::StorageOptions;
+pub use storage::{Access, StorageOptions};
 pub use work::{Progress, thread_pool};

@@ -1,6 +1,5 @@
 //! Reading an archive's log, and compacting it.
 
-use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
@@ -9,26 +8,7 @@ use pyo3::prelude::*;
 
 use crate::error::exception;
 use crate::sources::table;
-
-#[pyclass(frozen)]
-pub(crate) struct Storage(pub nccl_archive::StorageOptions);
-
-#[pymethods]
-impl Storage {
-    #[new]
-    fn new(options: HashMap<String, String>) -> Self {
-        Self(options.into_iter().collect())
-    }
-
-    /// The text of a small file, however it is encoded.
-    fn read_text(&self, py: Python, path: PathBuf) -> PyResult<String> {
-        py.detach(|| nccl_archive::read_text(path, &self.0)).map_err(exception)
-    }
-
-    fn scrub(&self, text: &str) -> String {
-        self.0.scrub(text)
-    }
-}
+use crate::storage::Storage;
 
 #[pyclass(frozen)]
 pub(crate) struct Archive(pub nccl_archive::Archive);

@@ -7,9 +7,10 @@ use std::time::Duration;
 use nccl_archive::{Error, IngestOptions, Problem, Task};
 use pyo3::prelude::*;
 
-use crate::archive::{Storage, watched};
+use crate::archive::watched;
 use crate::error::exception;
 use crate::sources::Sources;
+use crate::storage::Storage;
 
 #[derive(FromPyObject)]
 pub(crate) struct Settings {

@@ -8,6 +8,7 @@ mod expressions;
 mod ingest;
 mod secrets;
 mod sources;
+mod storage;
 mod topology;
 mod trace;
 
@@ -19,7 +20,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::archive::{Archive, Storage, compact};
+    use crate::archive::{Archive, compact};
     #[pymodule_export]
     use crate::batches::Batches;
     #[pymodule_export]
@@ -30,6 +31,8 @@ mod _native {
     use crate::secrets::mask_launch;
     #[pymodule_export]
     use crate::sources::{Options, Scan, Sources, empty_table, table_names};
+    #[pymodule_export]
+    use crate::storage::{Access, Storage};
     #[pymodule_export]
     use crate::topology::Topology;
     #[pymodule_export]

@@ -12,9 +12,10 @@ use nccl_parse::{Request, Table};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::archive::{Archive, Storage};
+use crate::archive::Archive;
 use crate::batches::Batches;
 use crate::error::exception;
+use crate::storage::Storage;
 
 pub(crate) fn table(name: &str) -> PyResult<Table> {
     Table::from_name(name).ok_or_else(|| {

@@ -11,10 +11,10 @@ use nccl_parse::{Origin, Parser, Request};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::archive::Storage;
 use crate::batches::Batches;
 use crate::error::exception;
 use crate::sources::table;
+use crate::storage::Storage;
 
 fn invalid(reason: impl ToString) -> PyErr {
     PyValueError::new_err(reason.to_string())

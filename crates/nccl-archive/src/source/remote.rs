@@ -5,12 +5,11 @@ use std::io;
 use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
-use object_store::ObjectMeta;
 
 use super::glob::has_wildcard;
 use super::{Entry, Listing};
 use crate::archive::FIRST_COMMIT;
-use crate::storage::{Bucket, Remote, StorageOptions};
+use crate::storage::{Bucket, Object, Remote, StorageOptions, is_plain};
 use crate::{Archive, Error, Result};
 
 pub(super) fn list(
@@ -21,7 +20,9 @@ pub(super) fn list(
 ) -> Result<()> {
     let (_, key) = Bucket::split(url)?;
     let bucket = Bucket::shared(url, buckets, options)?;
-    if let Some(archive) = Archive::open_in(Arc::new(Remote::new(Arc::clone(&bucket), key)))? {
+    if is_plain(key)
+        && let Some(archive) = Archive::open_in(Arc::new(Remote::new(Arc::clone(&bucket), key)))?
+    {
         listing.archives.push(archive);
         return Ok(());
     }
@@ -29,22 +30,20 @@ pub(super) fn list(
     if objects.is_empty() {
         return Err(Error::NotFound(format!("there is nothing at {url}")));
     }
-    let name = |object: &ObjectMeta| object.location.to_string();
-    let archives = objects
-        .iter()
-        .filter_map(|object| Some(name(object).strip_suffix(FIRST_COMMIT)?.to_owned()));
+    let archives =
+        objects.iter().filter_map(|object| Some(object.key.strip_suffix(FIRST_COMMIT)?.to_owned()));
     for archive in archives.collect::<Vec<_>>() {
-        objects.retain(|object| !object.location.as_ref().starts_with(&archive));
+        objects.retain(|object| !object.key.starts_with(&archive));
         listing.passed_over.push(format!("{}/{archive}", bucket.url));
     }
     listing.entries.extend(objects.iter().map(|object| {
-        let reached = format!("{}/{}", bucket.url, object.location);
+        let reached = format!("{}/{}", bucket.url, object.key);
         Entry {
             path: reached.clone().into(),
             reached,
-            file: name(object)[base.len()..].trim_start_matches('/').to_owned(),
+            file: object.key[base.len()..].trim_start_matches('/').to_owned(),
             size: object.size,
-            modified: Some(object.last_modified),
+            modified: Some(object.modified),
             bucket: Some(Arc::clone(&bucket)),
             ..Entry::default()
         }
@@ -53,13 +52,13 @@ pub(super) fn list(
 }
 
 /// The objects that a key names, and the folder below which they are named.
-fn matches<'k>(bucket: &Bucket, key: &'k str) -> io::Result<(&'k str, Vec<ObjectMeta>)> {
+fn matches<'k>(bucket: &Bucket, key: &'k str) -> io::Result<(&'k str, Vec<Object>)> {
     let folder_of = |end: usize| &key[..key[..end].rfind('/').unwrap_or(0)];
     let below = bucket.list(key)?;
     if !below.is_empty() || key.is_empty() {
         return Ok((key, below));
     }
-    match bucket.head(key) {
+    match bucket.find(key) {
         Ok(object) => return Ok((folder_of(key.len()), vec![object])),
         Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
         Err(_) if !has_wildcard(key) => return Ok((key, Vec::new())),
@@ -71,7 +70,7 @@ fn matches<'k>(bucket: &Bucket, key: &'k str) -> io::Result<(&'k str, Vec<Object
     let base = folder_of(key.find(['*', '?', '[']).unwrap_or(0));
     let mut objects = bucket.list(base)?;
     objects.retain(|object| {
-        let name = object.location.as_ref();
+        let name = object.key.as_str();
         let mut ends = name.match_indices('/').map(|(at, _)| at).chain([name.len()]);
         name.ends_with(FIRST_COMMIT) || ends.any(|end| pattern.matches_with(&name[..end], how))
     });

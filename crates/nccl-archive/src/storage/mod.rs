@@ -1,16 +1,24 @@
 //! Folders and object stores behind one small interface. Names are relative, with forward slashes.
 
+mod bucket;
+mod client;
+mod cloud;
+mod keys;
 mod local;
 mod remote;
 mod settings;
+mod transport;
 
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use bucket::{Bucket, Object};
 use bytes::Bytes;
+pub use client::Access;
+pub(crate) use keys::is_plain;
 pub(crate) use local::LocalStore;
-pub(crate) use remote::{Bucket, Remote};
+pub(crate) use remote::Remote;
 pub use settings::StorageOptions;
 
 use crate::Result;

@@ -1,19 +1,14 @@
-//! How to reach an object store, and how to keep its secrets out of messages.
+//! The user's storage options and the environment: resolved once, and kept out of messages.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::str::FromStr;
-use std::sync::Arc;
-use std::time::Duration;
 
-use object_store::aws::AmazonS3Builder;
-use object_store::azure::MicrosoftAzureBuilder;
-use object_store::gcp::GoogleCloudStorageBuilder;
-use object_store::{BackoffConfig, ObjectStore, RetryConfig};
-
+use super::cloud::{CLOUDS, Cloud, Settings};
 use crate::{Error, Result};
 
-/// Options that only Polars' own reader takes.
-const POLARS_ONLY: [&str; 5] = [
+/// Options that belong to no cloud. But for the first, only Polars' own reader takes them.
+const GENERAL: [&str; 6] = [
+    "max_retries",
     "file_cache_ttl",
     "retry_timeout_ms",
     "retry_init_backoff_ms",
@@ -21,33 +16,53 @@ const POLARS_ONLY: [&str; 5] = [
     "retry_base_multiplier",
 ];
 
+/// Marks options that say all there is to say about where buckets are, even where they are silent.
+const PLACE_IS_SETTLED: &str = "_place_is_settled";
+
 /// Settings for object stores, spelt as in Polars: `aws_endpoint_url`, `aws_region` and so on.
-/// They override the environment's.
-#[derive(Clone, Default)]
-pub struct StorageOptions(Vec<(String, String)>);
+///
+/// The environment is read when they are made. An endpoint or an identity among the options
+/// replaces the environment's as a whole.
+#[derive(Clone)]
+pub struct StorageOptions {
+    given: BTreeMap<String, String>,
+    /// The clouds' variables.
+    environment: BTreeMap<String, String>,
+}
 
 impl<K: AsRef<str>, V: Into<String>> FromIterator<(K, V)> for StorageOptions {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().map(|(k, v)| (k.as_ref().to_ascii_lowercase(), v.into())).collect())
+        let given = pairs
+            .into_iter()
+            .map(|(name, value)| (name.as_ref().to_ascii_lowercase(), value.into()))
+            .collect();
+        Self { given, ..Self::default() }
+    }
+}
+
+impl Default for StorageOptions {
+    fn default() -> Self {
+        let environment = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+            .filter(|(name, _)| CLOUDS.iter().any(|cloud| cloud.option_of(name).is_some()))
+            .filter(|(_, value)| !value.is_empty())
+            .collect();
+        Self { given: BTreeMap::new(), environment }
     }
 }
 
 impl fmt::Debug for StorageOptions {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|(name, _)| name)).finish()
+        f.debug_list().entries(self.given.keys()).finish()
     }
 }
 
 impl StorageOptions {
     /// `text` with every secret of these options and of the environment blanked out.
     pub fn scrub(&self, text: &str) -> String {
-        let environment = std::env::vars_os().filter_map(|(name, value)| {
-            let name = name.into_string().ok()?.to_ascii_lowercase();
-            let ours = ["aws_", "azure_", "google_"].iter().any(|start| name.starts_with(start));
-            ours.then_some((name, value.into_string().ok()?))
-        });
         let mut text = text.to_owned();
-        for (name, value) in self.0.iter().cloned().chain(environment) {
+        for (name, value) in self.given.iter().chain(&self.environment) {
+            let name = name.to_ascii_lowercase();
             let secret = ["key", "secret", "token", "sas", "password"]
                 .iter()
                 .any(|word| name.contains(word));
@@ -60,67 +75,52 @@ impl StorageOptions {
         text
     }
 
-    /// A client for a URL that names only a bucket.
-    pub(super) fn client(&self, bucket: &str) -> Result<Arc<dyn ObjectStore>> {
-        // An error means that a provider is installed already. rustls prefers another for its
-        // post-quantum key exchange, at the price of a large C build.
-        #[allow(deprecated)]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let retries = self.0.iter().find(|(name, _)| name == "max_retries");
-        let retry = RetryConfig {
-            backoff: BackoffConfig {
-                max_backoff: Duration::from_secs(5),
-                ..BackoffConfig::default()
-            },
-            max_retries: retries.map_or(Ok(10), |(_, count)| count.parse()).map_err(|_| {
-                Error::Invalid("the storage option max_retries must be a number".to_owned())
-            })?,
-            retry_timeout: Duration::from_secs(120),
-        };
-        macro_rules! build {
-            ($builder:ty) => {{
-                let builder = <$builder>::from_env().with_url(bucket).with_retry(retry);
-                let configured =
-                    self.parsed()?.into_iter().fold(builder, |b, (k, v)| b.with_config(k, v));
-                configured.build().map(|store| Arc::new(store) as Arc<dyn ObjectStore>)
-            }};
+    /// The options with which another machine reaches the same stores. Keys that only this
+    /// environment holds are left out: nobody has asked for them to be sent anywhere.
+    pub fn for_workers(&self) -> BTreeMap<String, String> {
+        let mut options = self.given.clone();
+        for cloud in CLOUDS {
+            options
+                .extend(self.resolve(cloud).into_iter().filter(|(name, _)| cloud.is_place(name)));
         }
-        let built = match bucket.split_once("://").unwrap_or_default().0 {
-            "s3" | "s3a" => build!(AmazonS3Builder),
-            "gs" => build!(GoogleCloudStorageBuilder),
-            "az" | "azure" | "abfs" | "abfss" | "adl" => build!(MicrosoftAzureBuilder),
-            other => {
-                return Err(Error::Invalid(format!(
-                    "{other}:// is not supported; use s3://, gs:// or az://"
-                )));
-            }
-        };
-        built.map_err(|error| Error::Invalid(self.scrub(&format!("cannot use {bucket}: {error}"))))
+        options.insert(PLACE_IS_SETTLED.to_owned(), "true".to_owned());
+        options
     }
 
-    fn parsed<Key: FromStr>(&self) -> Result<Vec<(Key, &str)>> {
+    /// Every setting for a cloud. A client made from them needs nothing more of the environment.
+    pub(super) fn resolve(&self, cloud: &Cloud) -> Settings {
+        let variables = self
+            .environment
+            .iter()
+            .filter_map(|(name, value)| Some((cloud.option_of(name)?, value.clone())));
+        let mut environment = cloud.settings(variables);
+        if self.given.contains_key(PLACE_IS_SETTLED) {
+            environment.retain(|name, _| !cloud.is_place(name));
+        }
+        let mut options = cloud.settings(self.given.clone().into_iter());
         // As in Polars, whoever names an http:// endpoint means it.
-        let given =
-            [("allow_http", "true")].into_iter().chain(self.0.iter().map(|(k, v)| (&**k, &**v)));
-        let mut known = Vec::new();
-        for (name, value) in
-            given.filter(|(name, _)| *name != "max_retries" && !POLARS_ONLY.contains(name))
-        {
-            match name.parse() {
-                Ok(key) => known.push((key, value)),
-                // One set of options may serve a source in one cloud and an archive in another.
-                Err(_) if is_option(name) => {}
-                Err(_) => {
-                    return Err(Error::Invalid(format!("there is no storage option {name:?}")));
-                }
-            }
-        }
-        Ok(known)
+        options.entry("allow_http".to_owned()).or_insert("true".to_owned());
+        cloud.resolve(options, environment)
     }
-}
 
-fn is_option(name: &str) -> bool {
-    name.parse::<object_store::aws::AmazonS3ConfigKey>().is_ok()
-        || name.parse::<object_store::gcp::GoogleConfigKey>().is_ok()
-        || name.parse::<object_store::azure::AzureConfigKey>().is_ok()
+    /// The options that belong to no cloud.
+    pub(super) fn general(&self) -> Settings {
+        let mut options = self.given.clone();
+        options.retain(|name, _| GENERAL.contains(&name.as_str()));
+        options
+    }
+
+    /// One set of options may serve a source in one cloud and an archive in another, so a name is
+    /// wrong only if no cloud knows it.
+    pub(super) fn check_names(&self) -> Result<()> {
+        let is_known = |name: &str| {
+            name == PLACE_IS_SETTLED
+                || GENERAL.contains(&name)
+                || CLOUDS.iter().any(|cloud| cloud.canonical(name).is_some())
+        };
+        match self.given.keys().find(|name| !is_known(name)) {
+            Some(name) => Err(Error::Invalid(format!("there is no storage option {name:?}"))),
+            None => Ok(()),
+        }
+    }
 }

@@ -1,0 +1,260 @@
+//! Lists and reads the objects of a bucket, through blocking calls.
+
+use std::collections::HashMap;
+use std::error::Error as _;
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+use chrono::{DateTime, Utc};
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt};
+use object_store::list::PaginatedListOptions;
+use object_store::{Error as StoreError, GetOptions, GetRange, GetResult, ListResult, ObjectMeta};
+use tokio::runtime::Runtime;
+
+use super::keys::{self, Disguised};
+use super::{Access, StorageOptions};
+use crate::{Error, Result};
+
+pub(crate) struct Object {
+    pub key: String,
+    pub size: u64,
+    pub modified: DateTime<Utc>,
+}
+
+impl Object {
+    fn listed(meta: &ObjectMeta) -> Self {
+        let key = keys::listed(&meta.location).into_owned();
+        Self { key, size: meta.size, modified: meta.last_modified }
+    }
+
+    /// What a console's "create folder" leaves.
+    fn is_folder_marker(&self) -> bool {
+        self.size == 0 && self.key.ends_with('/')
+    }
+}
+
+/// A client for one bucket.
+pub(crate) struct Bucket {
+    /// `s3://name`
+    pub url: String,
+    pub(super) access: Access,
+    /// Not shared between jobs, for the same reason as their thread pools.
+    pub(super) runtime: Runtime,
+}
+
+impl std::fmt::Debug for Bucket {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.url)
+    }
+}
+
+fn bucket_end(url: &str) -> usize {
+    url.match_indices('/').nth(2).map_or(url.len(), |(at, _)| at)
+}
+
+/// How the keys below a folder begin.
+fn prefix_of(folder: &str) -> String {
+    if folder.is_empty() { String::new() } else { format!("{folder}/") }
+}
+
+impl Bucket {
+    /// Splits a URL into its bucket's URL and its key.
+    pub fn split(url: &str) -> Result<(&str, &str)> {
+        let start = url.find("://").map_or(0, |at| at + 3);
+        let (bucket, key) = url.split_at(bucket_end(url));
+        let login = url[start..].split_once('@').is_some_and(|(user, _)| {
+            user.split_once(':').is_some_and(|(name, _)| !name.contains('/'))
+        });
+        // A `?` is also a wildcard, and a folder after it may be a label: `node?/night=1`.
+        let query = url
+            .split('/')
+            .any(|name| name.split_once('?').is_some_and(|(_, rest)| rest.contains('=')));
+        if login || query {
+            let why = "a URL must not hold credentials; give them as storage options or in the environment";
+            return Err(Error::Invalid(why.to_owned()));
+        }
+        Ok((bucket, key.trim_matches('/')))
+    }
+
+    pub fn connect(url: &str, options: &StorageOptions) -> Result<Arc<Self>> {
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+        let runtime = runtime.map_err(Error::io("start", "threads"))?;
+        Ok(Arc::new(Self { url: url.to_owned(), access: Access::new(url, options)?, runtime }))
+    }
+
+    /// The client for a URL's bucket, made only if `known` has none.
+    pub fn shared(
+        url: &str,
+        known: &mut HashMap<String, Arc<Self>>,
+        options: &StorageOptions,
+    ) -> Result<Arc<Self>> {
+        let bucket = &url[..bucket_end(url)];
+        if !known.contains_key(bucket) {
+            known.insert(bucket.to_owned(), Self::connect(bucket, options)?);
+        }
+        Ok(Arc::clone(&known[bucket]))
+    }
+
+    /// One line without secrets. A server's own words can repeat the request, so only its code stays.
+    pub(super) fn explain(&self, error: &StoreError) -> io::Error {
+        let text = error.to_string();
+        let code = text.split_once("<Code>").and_then(|(_, rest)| Some(rest.split_once('<')?.0));
+        let deepest = std::iter::successors(error.source(), |&cause| cause.source()).last();
+        let (kind, reason) = match (error, code) {
+            (_, Some("NoSuchBucket" | "ContainerNotFound")) => {
+                (io::ErrorKind::NotFound, format!("the bucket {} does not exist", self.url))
+            }
+            (StoreError::NotFound { .. }, _) => {
+                (io::ErrorKind::NotFound, "it does not exist".to_owned())
+            }
+            (StoreError::PermissionDenied { .. } | StoreError::Unauthenticated { .. }, _)
+            | (_, Some("AccessDenied" | "InvalidAccessKeyId" | "SignatureDoesNotMatch")) => {
+                let code = code.map(|code| format!(" ({code})")).unwrap_or_default();
+                (
+                    io::ErrorKind::PermissionDenied,
+                    format!("access was denied{code}; check the keys and their rights"),
+                )
+            }
+            (_, Some(code)) => (io::ErrorKind::Other, format!("the server answered {code}")),
+            _ => {
+                let cause = deepest.map(ToString::to_string).filter(|cause| !text.contains(cause));
+                (
+                    io::ErrorKind::Other,
+                    cause.map_or(text.clone(), |cause| format!("{text}: {cause}")),
+                )
+            }
+        };
+        io::Error::new(kind, self.access.options.scrub(&reason.replace('\n', " ")))
+    }
+
+    pub(super) fn run<T>(
+        &self,
+        request: impl Future<Output = object_store::Result<T>>,
+    ) -> io::Result<T> {
+        self.runtime.block_on(request).map_err(|error| self.explain(&error))
+    }
+
+    /// Every object below a folder, but for the markers of folders.
+    pub fn list(&self, folder: &str) -> io::Result<Vec<Object>> {
+        let mut objects = Vec::new();
+        self.each_page(folder, PaginatedListOptions::default(), |page| {
+            objects.extend(page.objects.iter().map(Object::listed));
+        })?;
+        objects.retain(|object| !object.is_folder_marker());
+        Ok(objects)
+    }
+
+    /// The names of the objects and folders in a folder.
+    pub(super) fn children(&self, folder: &str) -> io::Result<Vec<String>> {
+        let (prefix, mut names) = (prefix_of(folder), Vec::new());
+        let how = PaginatedListOptions { delimiter: Some("/".into()), ..Default::default() };
+        self.each_page(folder, how, |page| {
+            let objects = page.objects.iter().map(|object| &object.location);
+            for key in objects.chain(&page.common_prefixes).map(keys::listed) {
+                // Without a name, it is the folder's own marker.
+                let name = key.strip_prefix(&prefix).filter(|name| !name.is_empty());
+                names.extend(name.map(|name| name.strip_suffix('/').unwrap_or(name).to_owned()));
+            }
+        })?;
+        Ok(names)
+    }
+
+    fn each_page(
+        &self,
+        folder: &str,
+        mut how: PaginatedListOptions,
+        mut take: impl FnMut(ListResult),
+    ) -> io::Result<()> {
+        let prefix = Some(prefix_of(folder)).filter(|prefix| !prefix.is_empty());
+        loop {
+            let page = self.run(self.access.api.list_paginated(prefix.as_deref(), how.clone()))?;
+            take(page.result);
+            how.page_token = page.page_token.filter(|token| !token.is_empty());
+            if how.page_token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    pub fn head(&self, key: &str) -> io::Result<Object> {
+        let meta = self.get(key, GetOptions { head: true, ..GetOptions::default() })?.meta;
+        Ok(Object { key: key.to_owned(), size: meta.size, modified: meta.last_modified })
+    }
+
+    /// One object, as the listing of its folder would show it. [`Bucket::head`] drops the fraction
+    /// of a second from its time, which would give it a second `file_id`.
+    pub fn find(&self, key: &str) -> io::Result<Object> {
+        let object = self.head(key)?;
+        let how = PaginatedListOptions { max_keys: Some(1), ..Default::default() };
+        let page = self.run(self.access.api.list_paginated(Some(key), how))?;
+        let mut listed = page.result.objects.iter().map(Object::listed);
+        Ok(listed.find(|listed| listed.key == key).unwrap_or(object))
+    }
+
+    fn get(&self, key: &str, mut how: GetOptions) -> io::Result<GetResult> {
+        if !keys::is_plain(key) {
+            how.extensions.insert(Disguised(self.access.signer()));
+        }
+        self.run(self.access.api.get_opts(&keys::requested(key)?, how))
+    }
+
+    pub fn download(self: &Arc<Self>, key: &str) -> io::Result<Download> {
+        let answer = self.get(key, GetOptions::default())?;
+        Ok(Download {
+            bucket: Arc::clone(self),
+            key: key.to_owned(),
+            e_tag: answer.meta.e_tag.clone(),
+            stream: answer.into_stream(),
+            chunk: Bytes::new(),
+            received: 0,
+            resumed_at: 0,
+        })
+    }
+}
+
+pub(crate) struct Download {
+    bucket: Arc<Bucket>,
+    key: String,
+    e_tag: Option<String>,
+    stream: BoxStream<'static, object_store::Result<Bytes>>,
+    chunk: Bytes,
+    received: u64,
+    resumed_at: u64,
+}
+
+impl Download {
+    /// The library's retries end two minutes after a request began, however much has arrived. So a
+    /// request that brought anything is followed by another, for the rest of the same content.
+    fn next_chunk(&mut self) -> io::Result<Option<Bytes>> {
+        loop {
+            let error = match self.bucket.run(self.stream.next().map(Option::transpose)) {
+                Ok(chunk) => return Ok(chunk),
+                Err(error) => error,
+            };
+            if self.received == self.resumed_at || self.e_tag.is_none() {
+                return Err(error);
+            }
+            let rest = GetOptions {
+                range: Some(GetRange::Offset(self.received)),
+                if_match: self.e_tag.clone(),
+                ..GetOptions::default()
+            };
+            self.stream = self.bucket.get(&self.key, rest)?.into_stream();
+            self.resumed_at = self.received;
+        }
+    }
+}
+
+impl Read for Download {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.chunk.is_empty() {
+            let Some(chunk) = self.next_chunk()? else { return Ok(0) };
+            self.received += chunk.len() as u64;
+            self.chunk = chunk;
+        }
+        (&mut self.chunk).reader().read(buffer)
+    }
+}

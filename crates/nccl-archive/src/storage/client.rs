@@ -1,0 +1,151 @@
+//! Makes the client for a bucket, and lends its settings and credentials to other readers.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use object_store::aws::{AmazonS3Builder, AwsCredentialProvider};
+use object_store::azure::{AzureCredential, AzureCredentialProvider, MicrosoftAzureBuilder};
+use object_store::gcp::{GcpCredentialProvider, GoogleCloudStorageBuilder};
+use object_store::list::PaginatedListStore;
+use object_store::{BackoffConfig, ObjectStore, RetryConfig};
+
+use super::cloud::{AZURE_KEY, AZURE_SAS, Cloud, Provider, Settings};
+use super::keys::Signer;
+use super::transport::Connector;
+use super::{Bucket, StorageOptions};
+use crate::{Error, Result};
+
+pub(super) trait Api: ObjectStore + PaginatedListStore {}
+
+impl<Store: ObjectStore + PaginatedListStore> Api for Store {}
+
+enum Identity {
+    Amazon(AwsCredentialProvider),
+    Google(GcpCredentialProvider),
+    Azure(AzureCredentialProvider),
+}
+
+/// The way to one bucket. Another reader that takes its settings and credentials reaches the same
+/// server under the same identity.
+pub struct Access {
+    pub(super) api: Arc<dyn Api>,
+    pub(super) options: StorageOptions,
+    settings: Settings,
+    identity: Identity,
+}
+
+impl Access {
+    /// For the bucket of a URL. It sends no request.
+    pub fn new(url: &str, options: &StorageOptions) -> Result<Self> {
+        let (bucket, _) = Bucket::split(url)?;
+        let cloud = Cloud::of(bucket)?;
+        options.check_names()?;
+        let mut settings = options.resolve(cloud);
+        settings.extend(options.general());
+        settings.entry("read_timeout".to_owned()).or_insert("30s".to_owned());
+        let retries = settings.entry("max_retries".to_owned()).or_insert("10".to_owned());
+        let retry = RetryConfig {
+            backoff: BackoffConfig {
+                max_backoff: Duration::from_secs(5),
+                ..BackoffConfig::default()
+            },
+            max_retries: retries.parse().map_err(|_| {
+                Error::Invalid("the storage option max_retries must be a number".to_owned())
+            })?,
+            retry_timeout: Duration::from_secs(120),
+        };
+        if cloud.provider == Provider::Amazon {
+            // Without a region Polars would ask Amazon for it, even about another server's bucket.
+            settings.entry("aws_region".to_owned()).or_insert("us-east-1".to_owned());
+        }
+        let (api, identity) = build(cloud.provider, bucket, &settings, retry).map_err(|error| {
+            Error::Invalid(options.scrub(&format!("cannot use {bucket}: {error}")))
+        })?;
+        Ok(Self { api, options: options.clone(), settings, identity })
+    }
+
+    /// The resolved settings, spelt as Polars' `storage_options`. They hold secrets.
+    pub fn settings(&self) -> BTreeMap<String, String> {
+        let mut settings = self.settings.clone();
+        if let Some(endpoint) = self.settings.get("aws_endpoint") {
+            // Only under this name does it beat every variable.
+            settings.insert("aws_endpoint_url_s3".to_owned(), endpoint.clone());
+        }
+        settings
+    }
+
+    /// Credentials that hold for some minutes at least, named as by Polars' credential providers.
+    pub fn credentials(&self) -> Result<BTreeMap<&'static str, String>> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(Error::io("start", "threads"))?;
+        runtime.block_on(self.fetch_credentials()).map_err(|error| {
+            let reason = self.options.scrub(&error.to_string());
+            Error::io("get", "credentials")(io::Error::other(reason))
+        })
+    }
+
+    async fn fetch_credentials(&self) -> object_store::Result<BTreeMap<&'static str, String>> {
+        let mut fields = BTreeMap::new();
+        match &self.identity {
+            Identity::Amazon(provider) => {
+                let keys = provider.get_credential().await?;
+                fields.insert("aws_access_key_id", keys.key_id.clone());
+                fields.insert("aws_secret_access_key", keys.secret_key.clone());
+                fields.extend(keys.token.clone().map(|token| ("aws_session_token", token)));
+            }
+            Identity::Google(provider) => {
+                fields.insert("bearer_token", provider.get_credential().await?.bearer.clone());
+            }
+            Identity::Azure(provider) => {
+                let credential = provider.get_credential().await?;
+                let (name, value) = match &*credential {
+                    AzureCredential::BearerToken(token) => ("bearer_token", Some(token)),
+                    AzureCredential::AccessKey(_) => ("account_key", self.settings.get(AZURE_KEY)),
+                    AzureCredential::SASToken(_) => ("sas_token", self.settings.get(AZURE_SAS)),
+                };
+                fields.extend(value.map(|value| (name, value.clone())));
+            }
+        }
+        Ok(fields)
+    }
+
+    /// `None` where requests need no new signature when their URL changes, or cannot be given one.
+    pub(super) fn signer(&self) -> Option<Signer> {
+        let Identity::Amazon(credentials) = &self.identity else { return None };
+        let region = self.settings.get("aws_region")?.clone();
+        Some(Signer { credentials: Arc::clone(credentials), region })
+    }
+}
+
+fn build(
+    provider: Provider,
+    bucket: &str,
+    settings: &Settings,
+    retry: RetryConfig,
+) -> object_store::Result<(Arc<dyn Api>, Identity)> {
+    // An error means that a provider is installed already. rustls prefers another for its
+    // post-quantum key exchange, at the price of a large C build.
+    #[allow(deprecated)]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    macro_rules! build {
+        ($builder:ty, $identity:path) => {{
+            let mut builder =
+                <$builder>::new().with_url(bucket).with_retry(retry).with_http_connector(Connector);
+            for (name, value) in settings {
+                if let Ok(key) = name.parse() {
+                    builder = builder.with_config(key, value);
+                }
+            }
+            let store = builder.build()?;
+            let identity = $identity(Arc::clone(store.credentials()));
+            Ok((Arc::new(store), identity))
+        }};
+    }
+    match provider {
+        Provider::Amazon => build!(AmazonS3Builder, Identity::Amazon),
+        Provider::Google => build!(GoogleCloudStorageBuilder, Identity::Google),
+        Provider::Azure => build!(MicrosoftAzureBuilder, Identity::Azure),
+    }
+}

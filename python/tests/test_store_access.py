@@ -305,3 +305,16 @@ def test_a_conflict_that_decides_nothing_is_tried_again(store, round_trip, tmp_p
 
     store.intercept = every_other
     assert round_trip(fleet(tmp_path / "runs", 1), store.options) == 1
+
+
+def test_a_conflict_is_no_proof_that_conditions_are_honoured(store):
+    conflicts = [error(409, "ConditionalRequestConflict")]
+
+    def careless(request):
+        if request.method != "PUT" or request.key not in store.objects:
+            return None
+        return conflicts.pop() if conflicts else (200, {"ETag": '"new"'}, b"")
+
+    store.intercept = careless
+    with pytest.raises(pn.ArchiveError, match="ignores put-if-absent"):
+        pn.ingest(RUNS, ARCHIVE, storage_options=store.options)

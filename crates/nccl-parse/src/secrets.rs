@@ -157,7 +157,7 @@ fn value_after(text: &str, name: Range<usize>) -> Option<Range<usize>> {
 fn unnamed_secrets(text: &str) -> Vec<Range<usize>> {
     const OPENINGS: &str = "hf_|gh[opsur]_|github_pat_|glpat-|nvapi-|xox[abps]-|sk-|AKIA|ASIA";
     // Nearly all text has none of these, which is quicker to tell than whether it holds a secret.
-    static HINT: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("@|://|Bearer |{OPENINGS}")));
+    static HINT: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("://|Bearer |{OPENINGS}")));
     static SHAPES: LazyLock<[Regex; 5]> = LazyLock::new(|| {
         [
             // A URL's login, whose user may itself be a token.
@@ -174,7 +174,7 @@ fn unnamed_secrets(text: &str) -> Vec<Range<usize>> {
         ]
         .map(pattern)
     });
-    if !HINT.is_match(text) {
+    if !text.contains('@') && !HINT.is_match(text) {
         return Vec::new();
     }
     let found = SHAPES.iter().flat_map(|shape| shape.captures_iter(text));

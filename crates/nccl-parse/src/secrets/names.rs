@@ -80,9 +80,10 @@ pub(super) fn tunes_communication(name: &str) -> bool {
 pub(super) fn may_occur_in(text: &str) -> bool {
     static ANY: LazyLock<Regex> = LazyLock::new(|| {
         let words = [&ENDINGS[..], &WORDS, &LAST_WORDS].concat();
-        pattern(&format!("(?i-u){}", words.join("|")))
+        pattern(&words.join("|"))
     });
-    ANY.is_match(text)
+    // A pattern that ignores case would have too many spellings for the vectorised search.
+    ANY.is_match(&text.to_ascii_lowercase())
 }
 
 /// Whether a setting or option of this name and value holds a secret.

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use nccl_parse::secrets;
+
 use super::cloud::{CLOUDS, Cloud, Settings};
 use crate::{Error, Result};
 
@@ -62,17 +64,14 @@ impl StorageOptions {
     pub fn scrub(&self, text: &str) -> String {
         let mut text = text.to_owned();
         for (name, value) in self.given.iter().chain(&self.environment) {
-            let name = name.to_ascii_lowercase();
-            let secret = ["key", "secret", "token", "sas", "password"]
-                .iter()
-                .any(|word| name.contains(word));
+            let secret = secrets::mask_value(name, value) == "***";
             let login =
                 value.split_once("://").and_then(|(_, rest)| Some(rest.rsplit_once('@')?.0));
             // A signature is a query, whose parts a server may repeat in another order.
             let parts = value.split('&').filter(|_| secret).chain(login);
             parts.filter(|part| part.len() >= 4).for_each(|part| text = text.replace(part, "***"));
         }
-        text
+        secrets::mask(&text).into_owned()
     }
 
     /// The options with which another machine reaches the same stores. Keys that only this

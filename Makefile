@@ -20,7 +20,7 @@ build: .venv/built
 demo: build
 	rm -rf build/demo-archive
 	$(BIN)/polars-nccl ingest "$$RUNS" --to build/demo-archive || test $$? = 1
-	$(BIN)/polars-nccl summary build/demo-archive
+	$(BIN)/polars-nccl summary build/demo-archive || test $$? = 1
 ifeq ($(RUNS),examples/runs)
 	@echo "These ranks shared one GPU, so the times are not typical of a cluster."
 endif

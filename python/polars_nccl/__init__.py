@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from polars_nccl import charts as charts
     from polars_nccl._check import check
-    from polars_nccl._compare import compare
     from polars_nccl._errors import ArchiveError, ProblemError, ProblemWarning
     from polars_nccl._expressions import align_clock, busbw, cv, median, p95, stats
-    from polars_nccl._fit import fit
     from polars_nccl._ingest import CompactReport, IngestReport, compact, ingest
     from polars_nccl._npkit.offsets import clock_offsets
     from polars_nccl._npkit.trace import write_trace
+    from polars_nccl._perf.compare import compare
+    from polars_nccl._perf.fit import fit
+    from polars_nccl._perf.results import results
+    from polars_nccl._perf.summary import summarize
     from polars_nccl._report import write_report
     from polars_nccl._stragglers import stragglers
-    from polars_nccl._summary import summarize
     from polars_nccl._suspects import suspects
     from polars_nccl._tables import scan
     from polars_nccl._topo.topology import Topology
@@ -45,6 +46,7 @@ __all__ = [
     "ingest",
     "median",
     "p95",
+    "results",
     "scan",
     "stats",
     "stragglers",
@@ -57,17 +59,18 @@ __all__ = [
 # Names load on first use, so that `polars-nccl --help` does not wait for Polars.
 _MODULES = {
     "_check": ["check"],
-    "_compare": ["compare"],
+    "_perf.compare": ["compare"],
     "_errors": ["ArchiveError", "ProblemError", "ProblemWarning"],
     "_expressions": ["align_clock", "busbw", "cv", "median", "p95", "stats"],
-    "_fit": ["fit"],
+    "_perf.fit": ["fit"],
     "_ingest": ["CompactReport", "IngestReport", "compact", "ingest"],
     "_native": ["__version__"],
     "_npkit.offsets": ["clock_offsets"],
     "_npkit.trace": ["write_trace"],
     "_report": ["write_report"],
     "_stragglers": ["stragglers"],
-    "_summary": ["summarize"],
+    "_perf.results": ["results"],
+    "_perf.summary": ["summarize"],
     "_suspects": ["suspects"],
     "_tables": ["scan"],
     "_topo.topology": ["Topology"],

@@ -7,18 +7,15 @@ import warnings
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import TYPE_CHECKING
 
 import polars as pl
+from typing_extensions import Unpack
 
 from polars_nccl import _native
 from polars_nccl._executor import TASKS, distribute
 from polars_nccl._storage import Location, Storage, StorageOptions, local_path
 from polars_nccl._tables import ScanOptions, Source, Tables, Watch
 from polars_nccl._text import counted, printable
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _COMMIT_SECONDS = 10.0
 _PROBLEMS = {
@@ -91,6 +88,8 @@ def ingest(
     >>> report.added, report.skipped
     (6, 1)
     """
+    if options.get("where"):
+        raise TypeError("ingest takes whole files, and has no where")
     return ingest_tables(Tables(source, **options), archive, executor, reparse)
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from polars_nccl._later_columns import MARK
 from polars_nccl._lazy import pl
 
 
@@ -14,7 +15,7 @@ def as_list(names: str | Iterable[str] | None) -> list[str]:
 
 def resolve(name: str, columns: Sequence[str]) -> str:
     """A label named like a built-in column has a prefix, which users may leave out."""
-    for candidate in (f"label_{name}", name):
+    for candidate in (f"label_{name}", name, name + MARK):
         if candidate in columns:
             return candidate
     raise ValueError(
@@ -27,16 +28,28 @@ def resolve_all(names: Iterable[str], columns: Sequence[str]) -> list[str]:
     return [resolve(name, columns) for name in names]
 
 
-def matching(pairs: Iterable[tuple[str, object]], columns: Sequence[str]) -> pl.Expr | None:
-    """Whether a row has every named column at one of the values given for it, compared as text."""
-    wanted: dict[str, list[str]] = {}
-    for name, value in pairs:
-        wanted.setdefault(resolve(name, columns), []).append(str(value))
-    tests = [
-        pl.any_horizontal(pl.col(name).cast(pl.String) == value for value in values)
-        for name, values in wanted.items()
-    ]
-    return pl.all_horizontal(tests) if tests else None
+def has_value(cell: pl.Expr, dtype: pl.DataType, values: Iterable[object]) -> pl.Expr:
+    """Whether a cell is one of the values, compared as text. A list need only hold one."""
+    texts = [str(value).lower() if isinstance(value, bool) else str(value) for value in values]
+    if dtype == pl.List:
+        return cell.list.eval(pl.element().cast(pl.String).is_in(texts)).list.any()
+    if isinstance(dtype, pl.Datetime):
+        # So that a day stands for all its times.
+        starts = (cell.cast(pl.String).str.starts_with(text.replace("T", " ")) for text in texts)
+        return pl.any_horizontal(pl.lit(value=False), *starts)
+    if dtype.is_float():
+        return cell.is_in(pl.Series(texts, dtype=pl.String).cast(dtype, strict=False).implode())
+    # Unlike `is_in`, these let a Parquet scan skip files by their statistics.
+    return pl.any_horizontal(pl.lit(value=False), *(cell.cast(pl.String) == text for text in texts))
+
+
+def matching(wanted: Mapping[str, object], schema: pl.Schema) -> pl.Expr:
+    """Whether a row has each named label or column at the value given for it."""
+    tests = [pl.lit(value=True)]
+    for name, value in wanted.items():
+        column = resolve(name, schema.names())
+        tests.append(has_value(pl.col(column), schema[column], [value]))
+    return pl.all_horizontal(tests)
 
 
 def result_names(labels: Sequence[str], results: Collection[str]) -> dict[str, str]:

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import polars as pl
+from typing_extensions import Unpack
 
 from polars_nccl import _inspector
 from polars_nccl._npkit.calls import CALL, RANK, missing_rank, read_calls
 from polars_nccl._npkit.offsets import NO_CALLS, estimate
 from polars_nccl._tables import ScanOptions, Source, Tables
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _FIGURES = ["last_share", "imposed_wait_ns"]
 _RESULTS = [*_FIGURES, "calls", "reason"]

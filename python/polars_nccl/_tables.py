@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypedDict
 
 from polars_nccl import _native
-from polars_nccl._labels import as_list, matching
+from polars_nccl._labels import as_list
+from polars_nccl._later_columns import shown
+from polars_nccl._launches import LAUNCH as LAUNCH
 from polars_nccl._lazy import pl
 from polars_nccl._problems import Reporter
+from polars_nccl._selection import Selection, Where, select
 from polars_nccl._storage import Location, Storage, StorageOptions, local_path
 from polars_nccl._text import printable
 
@@ -20,12 +24,11 @@ Source = Location | Iterable[Location]
 Watch = Callable[[int, int], None]
 Columns = Sequence[str] | None
 
-LAUNCH = ["file_id", "test"]
-
 
 class ScanOptions(TypedDict, total=False):
     labels: str | Sequence[str] | None
     tags: Mapping[str, object] | None
+    where: Where | None
     strict: bool
     storage_options: StorageOptions | None
     npkit_events: Location | None
@@ -37,6 +40,7 @@ def scan(
     *,
     labels: str | Sequence[str] | None = None,
     tags: Mapping[str, object] | None = None,
+    where: Where | None = None,
     strict: bool = False,
     storage_options: StorageOptions | None = None,
     npkit_events: Location | None = None,
@@ -55,6 +59,9 @@ def scan(
         Patterns for the end of each path. `{name}` takes a label, and `*` is anything.
     tags
         Labels with the same value for every file.
+    where
+        Keep only the runs with these values of labels, or of the columns of `results`. A list
+        gives alternatives. If nothing has them, that is an error.
     strict
         Raise `ProblemError`, instead of warning, if anything cannot be read.
     storage_options
@@ -73,11 +80,12 @@ def scan(
         source,
         labels=labels,
         tags=tags,
+        where=where,
         strict=strict,
         storage_options=storage_options,
         npkit_events=npkit_events,
     )
-    return tables.lazy(table)
+    return shown(tables.lazy(table))
 
 
 def _paths(source: Source) -> list[str]:
@@ -98,6 +106,7 @@ class Tables:
         *,
         labels: str | Sequence[str] | None = None,
         tags: Mapping[str, object] | None = None,
+        where: Where | None = None,
         strict: bool = False,
         storage_options: StorageOptions | None = None,
         npkit_events: Location | None = None,
@@ -108,7 +117,7 @@ class Tables:
         self.storage = Storage(storage_options)
         options = _native.Options(patterns, pairs, header, self.storage.native)
         self.files = _native.Sources(_paths(source), options)
-        self.reporter = Reporter(strict)
+        self.reporter = Reporter(strict=strict)
         self.watch: Watch = lambda done, total: None
         self._archives: list[Archived] = []
         for archive in self.files.archives:
@@ -116,15 +125,16 @@ class Tables:
 
             anew = options if patterns or tags else None
             self._archives.append(_archived.Archived(archive, anew, self.storage))
-        self._filter: pl.Expr | None = None
+        self._selection: Selection | None = None
         self._held: dict[str, pl.LazyFrame] = {}
-        self.chosen_labels: set[str] = set()
         names = [*self.files.labels, *(name for a in self._archives for name in a.labels)]
         self.labels = list(dict.fromkeys(names))
         for pattern in self.files.unmatched_patterns:
             if all(pattern in archive.unmatched_patterns for archive in self._archives):
                 message = f"the label pattern {printable(pattern)} matches no file"
                 warnings.warn(message, stacklevel=3)
+        if where:
+            self._selection = select(where, self.labels, self._read_quietly)
 
     @property
     def has_dumps(self) -> bool:
@@ -134,14 +144,26 @@ class Tables:
         if not self.has_dumps:
             raise ValueError("the source holds no NPKit dump (files like gpu_events_rank_0_buf_0)")
 
-    def keep(self, where: Sequence[tuple[str, str]]) -> None:
-        """Keeps only the files with these labels. Several values of one label are alternatives."""
-        self._filter = matching(where, [*self.labels, "file"])
-        self.chosen_labels = {name for name, _ in where}
+    def where(self, where: Where) -> Tables:
+        """The runs of an unselected source that have these values."""
+        narrowed = copy.copy(self)
+        narrowed._selection = select(where, self.labels, self._read_quietly) if where else None
+        return narrowed
+
+    def is_selected_by(self, name: str) -> bool:
+        return self._selection is not None and name in self._selection.names
+
+    @property
+    def selects_measurements(self) -> bool:
+        return self._selection is not None and self._selection.by_measurement is not None
+
+    def measurements(self, perf: pl.LazyFrame) -> pl.LazyFrame:
+        """`read` keeps whole launches. This keeps the rows of the selected sizes and types."""
+        return perf if self._selection is None else self._selection.measurements(perf)
 
     def hold(self, tables: Iterable[str]) -> None:
         """Parses these tables now and keeps them, for several analyses in a row."""
-        self._held = self.read(dict.fromkeys(tables))
+        self._held = self._read_raw(dict.fromkeys(["files", *tables]), {})
 
     def lazy(self, table: str) -> pl.LazyFrame:
         """A table that is parsed when it is collected."""
@@ -164,7 +186,10 @@ class Tables:
                 if limit == 0:
                     return
 
-        return self._with_archives(table, register_io_source(batches, schema=schema))
+        self._report_archived([table])
+        raw = self._held.get(table, register_io_source(batches, schema=schema))
+        whole = self._joined(self._parts(table, raw))
+        return self.measurements(whole) if table == "perf" else whole
 
     def read(
         self, tables: Mapping[str, Columns], only: Mapping[str, pl.Expr] | None = None
@@ -175,31 +200,51 @@ class Tables:
         """
         only = only or {}
         origin = ["file", "file_id", *self.labels]
-        wanted = {
-            table: None if columns is None else list(dict.fromkeys([*origin, *columns]))
-            for table, columns in tables.items()
-        }
-        parts: dict[str, list[pl.DataFrame]] = {t: [] for t in tables if t not in self._held}
-        for table, frame in self._parse({t: wanted[t] for t in parts}, None) if parts else ():
-            parts[table].append(frame.filter(only[table]) if table in only else frame)
+        wanted: dict[str, Columns] = {}
+        for table, columns in tables.items():
+            own = None if columns is None else list(dict.fromkeys([*origin, *columns]))
+            wanted[table] = own
+        # A selection of launches needs `test`, where a table has it.
+        parsed = {name: None if own is None else [*own, "test"] for name, own in wanted.items()}
+        self._report_archived(tables)
+        raw = self._read_raw(parsed, only)
+        frames = {}
+        for table, names in wanted.items():
+            frame = self._joined(self._each_file_once(self._parts(table, raw[table])))
+            frame = frame.filter(only[table]) if table in only else frame
+            frames[table] = frame if names is None else frame.select(names)
+        return frames
+
+    def _read_raw(
+        self, tables: Mapping[str, Columns], only: Mapping[str, pl.Expr]
+    ) -> dict[str, pl.LazyFrame]:
+        batches: dict[str, list[pl.DataFrame]] = {t: [] for t in tables if t not in self._held}
+        if batches:
+            for table, frame in self._parse({name: tables[name] for name in batches}, None):
+                batches[table].append(frame.filter(only[table]) if table in only else frame)
         frames = dict(self._held)
-        for table, found in parts.items():
+        for table, found in batches.items():
             found = found or [pl.DataFrame(_native.empty_table(table, self.files.labels))]
-            frames[table] = self._with_archives(table, pl.concat(found, rechunk=False).lazy())
-        frames |= {table: frames[table].filter(condition) for table, condition in only.items()}
-        return {t: frames[t] if own is None else frames[t].select(own) for t, own in wanted.items()}
+            frames[table] = pl.concat(found, rechunk=False).lazy()
+        return frames
+
+    def _read_quietly(self, tables: Mapping[str, Columns]) -> dict[str, pl.LazyFrame]:
+        """The problems of runs that turn out not to be selected are not the user's concern."""
+        quiet = copy.copy(self)
+        quiet.reporter = Reporter(strict=False, quiet=True)
+        return quiet.read(tables)
 
     def batches(self, table: str, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """Some columns of a table of any size, a piece at a time. The first piece is empty."""
         yield pl.DataFrame(_native.empty_table(table, self.labels)).select(columns)
-        if self._archives or self._filter is not None:
+        if self._archives or self._selection is not None:
             yield from self.lazy(table).select(columns).collect_batches(chunk_size=1 << 16)
         else:
             yield from (frame.select(columns) for _, frame in self._parse({table: columns}, None))
 
     def arrow(self, table: str, columns: Sequence[str]) -> Iterator[pl.DataFrame | _native.Batches]:
         """Like `batches`, for Rust. Those of raw files do not pass through Polars."""
-        if self._archives or self._filter is not None:
+        if self._archives or self._selection is not None:
             frames = self.batches(table, columns)
             return (frame.cast({pl.Categorical: pl.String}) for frame in frames)
         return (batch for _, batch in self._parse_arrow({table: columns}, None))
@@ -207,42 +252,68 @@ class Tables:
     def _parse(
         self, tables: Mapping[str, Columns], limit: int | None
     ) -> Iterator[tuple[str, pl.DataFrame]]:
-        return ((table, pl.DataFrame(batch)) for table, batch in self._parse_arrow(tables, limit))
+        for table, batch in self._parse_arrow(tables, limit):
+            yield table, pl.DataFrame(batch)
 
     def _parse_arrow(
         self, tables: Mapping[str, Columns], limit: int | None
     ) -> Iterator[tuple[str, _native.Batches]]:
-        report = self._reports(tables)
         batches = self.files.scan({**tables, "problems": None}, limit)
         problems = []
         try:
             while item := batches.next(self.watch):
                 table, batch = item
-                if table == "problems" and report:
-                    frame = pl.DataFrame(batch)
-                    problems.append(frame if self._filter is None else frame.filter(self._filter))
+                if table == "problems":
+                    problems.append(self._selected(pl.DataFrame(batch).lazy()).collect())
                     if self.reporter.strict:
                         self.reporter.report(problems.pop())
                 if table in tables:
                     yield table, batch
         finally:
             if problems:
-                self.reporter.report(pl.concat(problems))
+                self._report(pl.concat(problems), tables)
 
-    def _reports(self, tables: Iterable[str]) -> bool:
-        """Whoever asks for the problems alone needs no warning that there are some."""
-        return self.reporter.strict or list(tables) != ["problems"]
-
-    def _with_archives(self, table: str, raw: pl.LazyFrame) -> pl.LazyFrame:
-        frames = [raw] if self.files.file_count else []
+    def _report_archived(self, tables: Iterable[str]) -> None:
         for archive in self._archives:
-            if self._reports([table]):
-                self.reporter.report_archived(archive.location, archive.rows("problems"))
-            frames.append(archive.scan(table))
-        whole = frames[0]
-        if len(frames) > 1:
-            whole = pl.concat(frames, how="diagonal")
-            whole = whole.select(
-                "file", "file_id", *self.labels, pl.exclude("file", "file_id", *self.labels)
-            )
-        return whole if self._filter is None else whole.filter(self._filter)
+            if archive.rows("problems"):
+                problems = self._selected(archive.scan("problems")).collect()
+                self._report(problems, tables, archive.location)
+
+    def _report(
+        self, problems: pl.DataFrame, tables: Iterable[str], archive: str | None = None
+    ) -> None:
+        """Whoever asks for the problems alone needs no warning that there are some."""
+        if self.reporter.strict or list(tables) != ["problems"]:
+            self.reporter.report(problems, archive)
+        else:
+            self.reporter.note(problems)
+
+    def _selected(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        """The selected rows, with every label of the source."""
+        absent = [name for name in self.labels if name not in frame.collect_schema()]
+        if absent:
+            frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
+        return frame if self._selection is None else self._selection.apply(frame)
+
+    def _parts(self, table: str, raw: pl.LazyFrame) -> list[pl.LazyFrame]:
+        """The table's rows in the raw files, if there are any, and then in each archive."""
+        parts = [raw] if self.files.file_count else []
+        parts += [archive.scan(table) for archive in self._archives]
+        return [self._selected(part) for part in parts]
+
+    def _each_file_once(self, parts: list[pl.LazyFrame]) -> list[pl.LazyFrame]:
+        """Of a file that several parts hold, the last part's rows stay: an archive has its tags."""
+        if len(parts) == 1:
+            return parts
+        once = [parts[-1]]
+        later_files = []
+        for part, archive in zip(reversed(parts[:-1]), reversed(self._archives), strict=False):
+            later_files.append(self._selected(archive.scan("files")).select("file_id"))
+            once.append(part.join(pl.concat(later_files), "file_id", "anti", maintain_order="left"))
+        return once[::-1]
+
+    def _joined(self, parts: list[pl.LazyFrame]) -> pl.LazyFrame:
+        if len(parts) == 1:
+            return parts[0]
+        origin = ["file", "file_id", *self.labels]
+        return pl.concat(parts, how="diagonal").select(*origin, pl.exclude(origin))

@@ -1,6 +1,7 @@
 """Synthetic result files, and what all tests share."""
 
 import os
+import re
 from pathlib import Path
 
 import polars as pl
@@ -52,6 +53,12 @@ def log(rows=((1024, 10.0), (1048576, 50.0)), hosts=("n1", "n2"), footer=True, p
         lines.append("# Out of bounds values : 0 OK")
         lines.append(f"# Avg bus bandwidth    : {sum(bandwidths) / len(bandwidths):g}")
     return "\n".join(lines) + "\n"
+
+
+def with_wrong_results(text):
+    """A log from `log`, with 7 wrong elements in each in-place measurement."""
+    rows = re.sub(r"(?m)^( .*) 0$", r"\1 7", text)
+    return rows.replace("values : 0 OK", "values : 1 FAILED")
 
 
 def damaged_log():

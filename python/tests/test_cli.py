@@ -115,3 +115,13 @@ def test_progress_is_for_terminals(cli, monkeypatch, terminal):
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     assert ("reading" in cli("summary", RUNS).err) == terminal
+
+
+@pytest.mark.parametrize("fault", [KeyError("device"), MemoryError(), BaseException("panic")])
+def test_a_crash_is_no_finding(cli, monkeypatch, fault):
+    def crash(*_, **__):
+        raise fault
+
+    monkeypatch.setattr("polars.SQLContext.execute", crash)
+    outcome = cli("sql", "SELECT * FROM perf", RUNS)
+    assert (outcome.status, "polars-nccl: error: " in outcome.err) == (2, True)

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import polars_nccl as pn
-from tests.support import RUNS, log, write
+from tests.support import RUNS, log, with_wrong_results, write
 
 CONSTANT = {"collective": "all_reduce", "nranks": 8, "nnodes": 1, "dtype": "float", "redop": "sum"}
 
@@ -204,5 +204,121 @@ def test_sides_can_be_picked_by_version(upgrade, cli):
 def test_one_flaky_launch_does_not_excuse_many(failures, status, tmp_path, cli):
     for side, count in [("old", 1), ("new", failures)]:
         for run in range(10):
-            write(tmp_path / side / f"{run}.log", log(footer=run >= count))
+            write(tmp_path / side / f"{run}.log", log(footer=run >= count, pid=run))
     assert cli("compare", tmp_path / "old", tmp_path / "new").status == status
+
+
+def side(folder, factors, seed=0):
+    """A launch for each factor on its times, each on hosts of its own."""
+    rng = np.random.default_rng(seed)
+    for number, factor in enumerate(factors):
+        rows = [(2**power, factor * power * rng.lognormal(0, 0.01)) for power in (20, 24, 28)]
+        write(folder / f"{number}.log", log(rows, hosts=[f"a{number}", f"b{number}"]))
+    return folder
+
+
+def test_both_placements_are_judged(tmp_path, cli):
+    before = pn.results(side(tmp_path / "old", [1] * 5))
+    after = pn.results(side(tmp_path / "new", [1] * 5, seed=1))
+    after = after.with_columns(pl.col("in_place_time_us") * 2)
+    assert set(pn.compare(before, after).select("placement", "verdict").rows()) == {
+        ("in_place", "slower")
+    }
+    assert set(pn.compare(before, after, in_place=False)["verdict"]) == {"equivalent"}
+    slowed = log([(1024, 10.0)]).replace("20.00", "40.00")
+    sides = write(tmp_path / "a", log([(1024, 10.0)])), write(tmp_path / "b", slowed)
+    assert cli("compare", *sides).status == 1
+
+
+def test_a_few_far_slower_launches_are_a_regression(tmp_path, cli):
+    sides = side(tmp_path / "old", [1] * 5), side(tmp_path / "new", [1, 4, 1, 4, 1], seed=1)
+    found = pn.compare(*sides).select("verdict", "slow_hosts").rows()
+    assert found == [("slower", ["a1", "a3", "b1", "b3"])] * 3
+    outcome = cli("compare", *sides)
+    assert (outcome.status, "a[1,3],b[1,3]" in outcome.err) == (1, True)
+    assert outcome.err.splitlines()[-1] == "polars-nccl: regression: 3 slower"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [([1] * 5, [1, 4, 1, 1, 1]), ([1, 1, 4, 1, 4], [4, 1, 1, 4, 1])]
+)
+def test_slow_launches_that_prove_nothing(tmp_path, before, after):
+    sides = side(tmp_path / "old", before), side(tmp_path / "new", after, seed=1)
+    assert set(pn.compare(*sides)["verdict"]) == {"inconclusive"}
+
+
+def test_python_shows_failed_launches(tmp_path, cli):
+    sides = side(tmp_path / "old", [1] * 5), side(tmp_path / "new", [1] * 4, seed=1)
+    write(tmp_path / "new/hang.log", log([], footer=False))
+    found = pn.compare(*sides).select("failed_before", "failed_after", "verdict")
+    assert found.rows() == [(0, 1, "failed")] * 3
+    outcome = cli("compare", *sides)
+    assert (outcome.status, "1 of 5 runs did not pass" in outcome.err) == (1, True)
+
+
+def test_a_test_that_never_reached_a_row_has_a_row(tmp_path):
+    sides = side(tmp_path / "old", [1] * 5), side(tmp_path / "new", [1] * 5, seed=1)
+    write(tmp_path / "new/hang.log", log([], footer=False).replace("all_reduce", "alltoall"))
+    found = pn.compare(*sides).select("collective", "size_bytes", "failed_after", "verdict")
+    assert found.rows()[2:] == [
+        ("all_reduce", 2**28, 0, "equivalent"),
+        ("alltoall", None, 1, "failed"),
+    ]
+
+
+def test_wrong_results_never_pass_for_faster(tmp_path, cli):
+    sides = side(tmp_path / "old", [1] * 3), side(tmp_path / "new", [0.5] * 3, seed=1)
+    for path in sides[1].iterdir():
+        write(path, with_wrong_results(path.read_text()))
+    found = pn.compare(*sides).select("launches_after", "left_out", "ratio", "verdict")
+    assert found.rows() == [(0, 3, None, "failed")] * 3
+    assert cli("compare", *sides).status == cli("compare", sides[1], sides[1]).status == 1
+    assert pn.compare(*sides, keep_wrong=True)["ratio"].mean() == pytest.approx(0.5, rel=0.03)
+
+
+def test_gpu_models_are_compared_with_each_other_but_never_pooled(tmp_path):
+    for gpu, time in [("H100", 10.0), ("A100", 20.0)]:
+        write(tmp_path / f"{gpu}.log", log([(1024, time)]).replace("Test GPU", gpu))
+    across = pn.compare(tmp_path / "H100.log", tmp_path / "A100.log")
+    assert across.select("gpu", "verdict").rows() == [(None, "slower")]
+    mixed = pn.compare(tmp_path / "H100.log", tmp_path)
+    assert mixed.select("gpu", "verdict").rows() == [
+        ("A100", "inconclusive"),
+        ("H100", "equivalent"),
+    ]
+
+
+def test_ways_of_launching_are_compared_only_when_asked(tmp_path, cli):
+    plain = write(tmp_path / "plain.log", log())
+    graphs = write(tmp_path / "graphs.log", log().replace("graph: 0", "graph: 4"))
+    assert cli("compare", plain, graphs).status == 2
+    sides = "--before", "graph_launches=0", "--after", "graph_launches=4"
+    assert cli("compare", tmp_path, *sides).status == 0
+
+
+@pytest.mark.parametrize("noise", [0.02, 0.08, 0.3])
+@pytest.mark.parametrize("spikes", [0, 0.02])
+def test_few_false_alarms_with_all_verdicts_together(noise, spikes):
+    """Each pair has three tests of ten sizes, in both placements."""
+    rng, pairs = np.random.default_rng(4), 300
+
+    def simulated():
+        shape = (2, pairs, 5, 30)
+        times = rng.lognormal(0, noise, shape) * np.where(rng.random(shape) < spikes, 3, 1)
+        frame = perf(times[0], sizes=np.tile(2 ** np.arange(10), 3))
+        return frame.with_columns(
+            nranks=np.indices(times[0].shape)[2].ravel() // 10 + 2,
+            in_place_time_us=times[1].ravel(),
+        )
+
+    verdicts = pn.compare(simulated(), simulated(), by="sweep")
+    alarms = verdicts.filter(pl.col("verdict").is_in(["slower", "faster", "failed"]))
+    assert alarms["sweep"].n_unique() <= 0.05 * pairs
+
+
+@pytest.mark.parametrize("name", ["ratio", "keys", "level", "side", "case", "left_out", "family"])
+def test_labels_named_like_working_columns(tmp_path, name):
+    sides = side(tmp_path / "old", [1] * 3), side(tmp_path / "new", [2] * 3, seed=1)
+    plain = pn.compare(*sides)
+    assert pn.compare(*sides, tags={name: "x"}).equals(plain)
+    assert pn.compare(*sides, tags={name: "x"}, by=name)[:, 1:].equals(plain)

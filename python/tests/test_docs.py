@@ -5,6 +5,7 @@ import inspect
 import re
 import runpy
 import shlex
+import typing
 
 import polars as pl
 import pytest
@@ -71,3 +72,9 @@ def test_every_public_function_has_an_example():
     functions = [thing for thing in public if inspect.isroutine(thing)]
     assert len(functions) > 30
     assert [f.__name__ for f in functions if ">>>" not in (f.__doc__ or "")] == []
+
+
+def test_type_hints_can_be_resolved():
+    public = [getattr(module, name) for module in (pn, pn.charts) for name in module.__all__]
+    functions = [thing for thing in public if inspect.isfunction(thing)]
+    assert all("return" in typing.get_type_hints(function) for function in functions)

@@ -41,8 +41,10 @@ def test_from_a_bucket_to_a_bucket(s3):
 
 def test_objects_globs_and_the_environment(s3, cli, monkeypatch):
     runs = s3.folder()
-    for name in ["a.log", "sub/b.log", "sub/c.txt", "sub2/d.log", "n1/night=1/e.log"]:
-        s3.put(f"{runs}/{name}", log())
+    for pid, name in enumerate(
+        ["a.log", "sub/b.log", "sub/c.txt", "sub2/d.log", "n1/night=1/e.log"]
+    ):
+        s3.put(f"{runs}/{name}", log(pid=pid))
     for name, value in s3.options.items():
         monkeypatch.setenv(name.upper(), value)
     for source, files in {

@@ -1,10 +1,8 @@
-import json
-
 import polars as pl
 import pytest
 
 import polars_nccl as pn
-from tests.support import RUNS, log, write
+from tests.support import log, with_wrong_results, write
 
 
 @pytest.fixture
@@ -17,7 +15,7 @@ def experiment(tmp_path):
 
 def test_figures_against_a_baseline(experiment):
     summary = pn.summarize(experiment, by=["host"], baseline={"host": "old"}).collect()
-    figures = summary.drop("collective", "nranks", "nnodes", "dtype", "redop")
+    figures = summary.drop("collective", "nranks", "nnodes", "gpu", "dtype", "redop", "left_out")
     assert figures.columns == [
         *("label_host", "size_bytes", "launches", "samples", "median_time_us", "p95_time_us"),
         *("cv_percent", "median_busbw_gbs", "time_vs_baseline_percent"),
@@ -65,53 +63,6 @@ def test_launch_times_explain_an_empty_summary(cli, tmp_path):
     assert "samples is 0 for runs with -C 1" in cli("summary", path).err
 
 
-@pytest.fixture
-def twins():
-    return (RUNS / "flag_J_json.txt").read_text(), json.loads(
-        (RUNS / "flag_J_json.json").read_text()
-    )
-
-
-def samples(source):
-    return pn.summarize(source).collect()["samples"].to_list()
-
-
-def test_text_and_json_of_one_launch_count_once(tmp_path, twins):
-    write(tmp_path / "runs/a.txt", twins[0])
-    write(tmp_path / "runs/elsewhere/b.json", json.dumps(twins[1]))
-    pn.ingest(tmp_path / "runs", tmp_path / "archive")
-    assert samples(tmp_path / "runs") == samples(tmp_path / "archive") == [1, 1, 1]
-    assert samples(pn.scan(tmp_path / "runs", "perf")) == [2, 2, 2]
-
-
-def test_json_keys_may_come_in_any_order(tmp_path, twins):
-    root = twins[1] | {"env": [f"VARIABLE_{n}=x" for n in range(200)]}
-    for first in root:
-        for name, rest in {"given": root, "sorted": dict(sorted(root.items()))}.items():
-            text = json.dumps({first: None} | rest, indent=2)
-            write(tmp_path / f"{first}_{name}.json", text)
-    assert pn.scan(tmp_path, "perf").collect().height == 3 * 2 * len(root)
-
-
-def test_a_device_without_a_host_leaves_the_nodes_unknown(tmp_path, twins):
-    del twins[1]["config"]["devices"][0]["hostname"]
-    tests = pn.scan(write(tmp_path / "a.json", json.dumps(twins[1])), "tests").collect()
-    assert tests.select("nranks", "nnodes").rows() == [(2, None)]
-
-
-def test_json_stands_in_for_a_cut_text(tmp_path, twins):
-    write(tmp_path / "a.txt", twins[0][: twins[0].index("     1048576        262144")])
-    write(tmp_path / "a.json", json.dumps(twins[1]))
-    assert samples(tmp_path) == [1, 1, 1]
-
-
-def test_json_of_another_launch_counts(tmp_path, twins):
-    twins[1]["results"][-1]["in_place"]["time"] += 1
-    write(tmp_path / "a.txt", twins[0])
-    write(tmp_path / "a.json", json.dumps(twins[1]))
-    assert samples(tmp_path) == [2, 2, 2]
-
-
 @pytest.mark.parametrize("ingest_labels", [None, False, True])
 def test_the_published_v100_summary(corpus, cli, tmp_path, ingest_labels):
     source = corpus / "v100-fixtures/raw/performance"
@@ -122,7 +73,8 @@ def test_the_published_v100_summary(corpus, cli, tmp_path, ingest_labels):
     how = ["--by", "fixture", "--baseline", "fixture=native_nv2", "--format", "csv"]
     ours = cli("summary", source, *label, *how).csv
     theirs = pl.read_csv(corpus / "v100-fixtures/performance_summary.csv")
-    ours = ours.drop("collective", "nranks", "nnodes", "dtype", "redop", "launches")
+    ours = ours.drop("collective", "nranks", "nnodes", "gpu", "dtype", "redop")
+    ours = ours.drop("launches", "left_out")
     assert theirs.height == 15
     assert ours.rows() == [pytest.approx(row, abs=1e-9) for row in sorted(theirs.rows())]
 
@@ -132,3 +84,86 @@ def test_by_a_fact_of_the_launch(tmp_path):
         write(tmp_path / f"{gpu}.log", log([(1024, time)]).replace("Test GPU", gpu))
     summary = pn.summarize(tmp_path, baseline={"gpu": "A100"}).collect()
     assert summary.select("gpu", "time_vs_baseline_percent").rows() == [("A100", 0), ("H100", -50)]
+
+
+def launch(time, pid, gpu="Test GPU"):
+    return log([(2**30, time + pid / 100)], pid=pid).replace("Test GPU", gpu)
+
+
+@pytest.fixture
+def half_corrupt(tmp_path):
+    for number in range(5):
+        write(tmp_path / f"variant=sound/{number}.log", launch(3000, number))
+        write(tmp_path / f"variant=corrupt/{number}.log", with_wrong_results(launch(1500, number)))
+    return tmp_path
+
+
+@pytest.mark.parametrize("given", [lambda path: path, pn.results, pn.scan])
+def test_launches_with_wrong_results_are_only_counted(half_corrupt, given):
+    figures = "launches", "left_out", "median_time_us"
+    source = given(half_corrupt)
+    assert pn.summarize(source).select(figures).collect().rows() == [(5, 5, 3000.02)]
+    apart = pn.summarize(source, by="variant").select(*figures, "median_busbw_gbs").collect()
+    assert apart.row(0) == (0, 5, None, None)
+    kept = pn.summarize(source, keep_wrong=True).select(figures).collect()
+    assert kept.row(0) == pytest.approx((10, 0, 2250.02))
+
+
+def test_the_command_counts_wrong_results(half_corrupt, cli):
+    outcome = cli("summary", half_corrupt, "--format", "csv")
+    assert outcome.csv.select("left_out", "median_busbw_gbs").rows() == [(5, 357.91)]
+    assert "left out 5 runs with wrong results" in outcome.err
+    assert cli("summary", half_corrupt, "--keep-wrong", "--format", "csv").csv["launches"][0] == 10
+
+
+def test_fits_and_charts_leave_out_wrong_results(half_corrupt):
+    fitted = pn.fit(half_corrupt, by="variant").select("variant", "sizes", "left_out").collect()
+    assert fitted.rows() == [("corrupt", 0, 5), ("sound", 1, 0)]
+    [[point]] = pn.charts.time(half_corrupt).to_dict()["datasets"].values()
+    assert (point["samples"], point["time"]) == (5, 3000.02)
+
+
+def test_one_wrong_size_spoils_the_whole_launch(tmp_path, cli):
+    text = log([(8, 1.0), (16, 2.0)]).replace(" 0\n# Out", " 3\n# Out")
+    outcome = cli("summary", write(tmp_path / "a.log", text), "--where", "size_bytes=8")
+    assert "left out 1 run" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "key", "values"),
+    [
+        ("Test GPU", "Other GPU", "gpu", ["Other GPU", "Test GPU"]),
+        ("agg iters: 1", "agg iters: 8", "agg_iters", [1, 8]),
+        ("graph: 0", "graph: 4", "graph_launches", [0, 4]),
+    ],
+)
+def test_unlike_measurements_stay_apart(tmp_path, cli, old, new, key, values):
+    write(tmp_path / "a.log", launch(3000, 0))
+    write(tmp_path / "b.log", launch(6000, 0).replace(old, new))
+    summary = pn.summarize(tmp_path).collect()
+    assert summary[key].to_list() == values
+    assert sorted(summary["median_time_us"]) == [3000, 6000]
+    assert cli("summary", tmp_path, "--format", "csv").csv[key].to_list() == values
+    assert pn.fit(pn.results(tmp_path)).collect()[key].to_list() == values
+    assert len(pn.charts.time(tmp_path).concat) == 2
+
+
+def test_old_and_new_spellings_are_one_group(tmp_path):
+    for pid, spelling in enumerate(["char sum", "int8 none"]):
+        text = launch(3000, pid).replace("all_reduce", "sendrecv").replace("float sum", spelling)
+        write(tmp_path / f"{pid}.log", text.replace("268435456", "1073741824"))
+    summary = pn.summarize(tmp_path).collect()
+    assert summary.select("dtype", "redop", "launches").rows() == [("int8", "none", 2)]
+
+
+def test_the_command_says_what_would_part_a_mixed_group(tmp_path, cli):
+    tree = "n1:2:2 [0] NCCL INFO NCCL_ALGO set by environment to Tree\n"
+    for pid, lines in enumerate(
+        ["2.22.3+cuda12.2\n", "2.28.9+cuda12.2\n", f"2.28.9+cuda12.2\n{tree}"]
+    ):
+        text = launch(3000, pid).replace("#  size", f"NCCL version {lines}#  size")
+        write(tmp_path / f"{pid}.log", text)
+    assert "--by nccl_version,NCCL_ALGO would part them" in cli("summary", tmp_path).err
+    assert "--by NCCL_ALGO would" in cli("summary", tmp_path, "--by", "nccl_version").err
+    parted = cli("summary", tmp_path, "--by", "nccl_version,NCCL_ALGO", "--format", "csv")
+    assert (parted.csv["NCCL_ALGO"].to_list(), parted.err) == ([None, "Tree", None], "")

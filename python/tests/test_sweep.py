@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import polars_nccl as pn
-from tests.support import ROOT, write
+from tests.support import ROOT, log, with_wrong_results, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::polars_nccl.ProblemWarning")
 
@@ -128,7 +128,6 @@ def test_a_plans_secrets_reach_the_launch_and_no_file(sweep, diary, tmp_path):
     assert sweep(SECRET_PLAN.replace("hunter4", "other")).status == 2
 
 
-@pytest.mark.xfail(strict=True, reason="the dry run does not use shell_line yet")
 def test_a_dry_run_prints_no_secret(sweep):
     outcome = sweep(SECRET_PLAN, "--dry-run")
     assert "hunter" not in outcome.out + outcome.err
@@ -287,3 +286,17 @@ def test_probes_do_not_fail_an_expected_bandwidth(sweep):
 def test_a_setting_written_for_a_shell_is_pointed_out(sweep):
     outcome = sweep(COMMAND + 'env.LD_LIBRARY_PATH = "/opt/nccl:$LD_LIBRARY_PATH"', "--dry-run")
     assert "LD_LIBRARY_PATH is passed as it is written" in outcome.err
+
+
+def test_a_variant_with_wrong_results_has_no_figures(sweep, tmp_path):
+    write(tmp_path / "sound.log", log([(1024, 10.0)]))
+    write(tmp_path / "corrupt.log", with_wrong_results(log([(1024, 5.0)])))
+    plan = f"""
+    command = ["sh", "-c", "cat {tmp_path}/$LOG"]
+    replicates = 1
+    variants.sound.env.LOG = "sound.log"
+    variants.corrupt.env.LOG = "corrupt.log"
+    """
+    outcome = sweep(plan, "--format", "csv")
+    figures = outcome.csv.select("variant", "left_out", "time_vs_baseline_percent").rows()
+    assert (outcome.status, figures) == (1, [("corrupt", 1, None), ("sound", 0, 0)])

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
+from typing_extensions import Unpack
 
 from polars_nccl._check import evidence, expectations, rules
 from polars_nccl._check.expectations import Expectation
@@ -16,9 +17,6 @@ from polars_nccl._check.model import Finding, Job, Row, grouped
 from polars_nccl._hostlist import natural
 from polars_nccl._storage import Location
 from polars_nccl._tables import ScanOptions, Source, Tables
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 SEVERITIES = ["error", "warning", "info"]
 _SCHEMA = pl.Schema(

@@ -10,7 +10,7 @@ import polars as pl
 from polars_nccl import _native
 from polars_nccl._check.model import Finding
 from polars_nccl._labels import resolve
-from polars_nccl._perf import NO_PROBE
+from polars_nccl._perf.results import NO_PROBE
 from polars_nccl._storage import Location, Storage
 from polars_nccl._text import counted
 from polars_nccl._toml import only_keys, read_toml

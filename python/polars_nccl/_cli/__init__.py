@@ -5,19 +5,20 @@ import os
 import signal
 import sys
 import threading
+import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 
 from polars_nccl._cli import progress
-from polars_nccl._errors import ArchiveError, ProblemError, UnreadableFileWarning
+from polars_nccl._errors import ArchiveError, ProblemError
 from polars_nccl._lazy import pl
 from polars_nccl._text import printable
 
 FINE, FOUND_FAULT, COULD_NOT_RUN = 0, 1, 2
 # Their exit status is a verdict, so one that is cut short must not pass for fine.
-_GATES = ("check", "compare", "sweep")
+_GATES = ("check", "compare", "suspects", "sweep")
 _TIDY_SECONDS = 0.7
 
 
@@ -38,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     _prepare_streams()
     args = parse(argv)
+    args.reporters = []
     # A trace of raw dumps is done sooner than Polars loads, and returns to Python for each batch.
     if owns_interrupts and args.command != "trace":
         import_module("polars")
@@ -66,10 +68,25 @@ def main(argv: Sequence[str] | None = None) -> int:
                 else error
             )
             say(f"error: {reason}")
+        except SystemExit:
+            raise
+        except BaseException as error:
+            # Python would exit with 1, which a gate takes for a finding. A panic is no Exception.
+            status = COULD_NOT_RUN
+            _report_crash(error)
     for message in dict.fromkeys(str(warning.message) for warning in heard):
         say(f"warning: {message}")
-    unreadable = any(warning.category is UnreadableFileWarning for warning in heard)
+    unreadable = any(reporter.met_unreadable for reporter in args.reporters)
     return max(status, FOUND_FAULT) if unreadable else status
+
+
+def _report_crash(error: BaseException) -> None:
+    if isinstance(error, MemoryError):
+        say("error: out of memory")
+        return
+    for line in "".join(traceback.format_exception(error)).splitlines():
+        print(printable(line), file=sys.stderr)
+    say("error: this is a fault in polars-nccl; please report it with the lines above")
 
 
 def _prepare_streams() -> None:

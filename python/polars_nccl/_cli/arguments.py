@@ -20,7 +20,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             polars-nccl ingest runs/ --to archive/
             polars-nccl sql "SELECT file, failure FROM tests WHERE status <> 'passed'" archive/
             """)
-        + "\n\nexit status: 0 fine; 1 an error finding, a regression or an unreadable file; "
+        + "\n\nexit status: 0 fine; 1 an error finding, a regression, a suspect or an "
+        "unreadable file; "
         "2 could not run",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -81,7 +82,9 @@ def _ingest(commands: options.Commands) -> None:
     options.add_sources(parser, where=False)
     parser.add_argument("--to", required=True, metavar="ARCHIVE", help="created if it is missing")
     parser.add_argument(
-        "--reparse", action="store_true", help="replace the rows of files that it holds already"
+        "--reparse",
+        action="store_true",
+        help="read archived files again; labels given replace theirs, others stay",
     )
     parser.add_argument("--dask", metavar="ADDRESS", help="parse on this Dask scheduler's workers")
     options.add_format(parser)

@@ -18,7 +18,7 @@ _CANDIDATES_SHOWN = 8
 def run(args: Namespace) -> bool:
     findings = check_tables(open_tables(args), args.expect)
     show_findings(findings, args.format)
-    failing = SEVERITIES[: SEVERITIES.index(getattr(args, "fail_on", "error")) + 1]
+    failing = SEVERITIES[: SEVERITIES.index(args.fail_on) + 1]
     return findings["severity"].is_in(failing).any()
 
 

@@ -19,6 +19,12 @@ def _check(commands: options.Commands) -> None:
     )
     options.add_sources(parser)
     parser.add_argument("--expect", metavar="FILE", help="acceptance rules, in TOML")
+    parser.add_argument(
+        "--fail-on",
+        choices=["error", "warning"],
+        default="error",
+        help="the least severity that gives exit status 1 (error)",
+    )
     options.add_format(parser)
 
 
@@ -26,7 +32,7 @@ def _compare(commands: options.Commands) -> None:
     parser = options.command(
         commands,
         "compare",
-        "say for each size whether the runs got slower; exit 1 if so",
+        "say for each size whether the runs got slower or fail; exit 1 if so",
         """
         polars-nccl compare old/ new/
         polars-nccl compare archive/ --before driver=570 --after driver=580 --margin 10%
@@ -36,7 +42,7 @@ def _compare(commands: options.Commands) -> None:
     parser.add_argument("second", metavar="AFTER", nargs="?", help="by default, the same source")
     for side in ("before", "after"):
         options.add_pairs(
-            parser, f"--{side}", f"the side {side} is the runs with this label or nccl_version"
+            parser, f"--{side}", f"the side {side} is the runs with this value, as for --where"
         )
     options.add_reading(parser)
     options.add_grouping(parser)
@@ -63,7 +69,7 @@ def _suspects(commands: options.Commands) -> None:
         action="append",
         default=[],
         metavar="LIST|FILE",
-        help="the hosts that should have been tested, as a Slurm host list",
+        help="the hosts that must all have been tested, as a Slurm host list",
     )
     parser.add_argument(
         "--margin", type=_fraction, default=0.15, help="how far below the best is slow (15%%)"

@@ -52,7 +52,7 @@ def add_reading(parser: Parser, *, where: bool = True) -> None:
     )
     add_pairs(group, "--tag", "give every file this label")
     if where:
-        add_pairs(group, "--where", "use only the runs with this label")
+        add_pairs(group, "--where", "use only the runs with this label, or this value in results")
     group.add_argument(
         "--npkit-events",
         metavar="NAME|FILE",
@@ -73,10 +73,15 @@ def add_grouping(parser: Parser, *, in_place: bool = True) -> None:
         action="extend",
         type=comma_list,
         metavar="COLUMN",
-        help="also group by this label or column",
+        help="also group by this label, column or setting",
     )
     if in_place:
-        parser.add_argument("--in-place", action="store_true", help="use the in-place measurements")
+        parser.add_argument(
+            "--in-place", action="store_true", help="use only the in-place measurements"
+        )
+        parser.add_argument(
+            "--keep-wrong", action="store_true", help="take in launches with wrong results"
+        )
 
 
 def add_format(parser: Parser) -> None:

@@ -11,6 +11,7 @@ import polars as pl
 from polars_nccl._cli import progress
 from polars_nccl._text import UNSAFE, printable, size
 
+_FAULT_COUNTS = [["left_out"], ["failed_before", "failed_after"]]
 _CHUNK_ROWS = 100_000
 # A longer cell juts out, so that one huge line does not pad every other row to its length.
 _MOST_PADDING = 400
@@ -21,6 +22,18 @@ _FORMULA = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"
 def show(frame: pl.DataFrame, form: str) -> None:
     progress.clear()
     {"table": _table, "markdown": _markdown, "csv": _csv, "json": _json}[form](frame)
+
+
+def show_statistics(frame: pl.DataFrame, form: str) -> None:
+    """Like `show`, but spares people the columns that count faults where there is none."""
+    if not is_for_programs(form):
+        for names in _FAULT_COUNTS:
+            counts = [column for column in frame if column.name in names]
+            if all(column.dtype.is_integer() and column.sum() == 0 for column in counts):
+                frame = frame.drop(column.name for column in counts)
+        if frame.schema.get("slow_hosts") == pl.List and frame["slow_hosts"].is_null().all():
+            frame = frame.drop("slow_hosts")
+    show(frame, form)
 
 
 def is_for_programs(form: str) -> bool:

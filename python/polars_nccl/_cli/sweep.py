@@ -1,6 +1,5 @@
 """`polars-nccl sweep`"""
 
-import shlex
 import signal
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -9,11 +8,11 @@ from contextlib import contextmanager
 from polars_nccl._check import check_expectations
 from polars_nccl._cli import say
 from polars_nccl._cli.check import show_findings
-from polars_nccl._cli.output import is_for_programs, show
-from polars_nccl._summary import measurements, summary_of
+from polars_nccl._cli.output import is_for_programs, show_statistics
+from polars_nccl._perf.summary import Grouping, measured_tables, read_measurements, summary_of
 from polars_nccl._sweep import plan as plans
 from polars_nccl._sweep import runner
-from polars_nccl._sweep.steps import Step, environment, steps_of
+from polars_nccl._sweep.steps import Step, shell_line, steps_of
 from polars_nccl._tables import Tables
 from polars_nccl._text import counted, printable
 
@@ -30,7 +29,7 @@ def run(args: Namespace) -> bool:
     with _ending_as_an_interrupt():
         failures = runner.run(plan, steps, args.retry, say)
     tables = Tables(plan.output)
-    _summarize(tables, plan, args.format)
+    wrong = _summarize(tables, plan, args.format)
     missed = check_expectations(tables, plan.expected)
     if missed.is_empty() and plan.expected:
         say(f"{counted(len(plan.expected), 'expectation')} met")
@@ -42,17 +41,16 @@ def run(args: Namespace) -> bool:
         show_findings(missed, args.format)
     if failures:
         say(f"{counted(failures, 'run')} failed; `polars-nccl check {plan.output}` may say why")
-    return bool(failures or missed.height)
+    if wrong:
+        say(f"{counted(wrong, 'run')} gave wrong results, and the summary leaves them out")
+    return bool(failures or wrong or missed.height)
 
 
 def _describe(plan: plans.Plan, steps: Sequence[Step]) -> None:
     for step in steps:
-        settings = [
-            f"{name}={shlex.quote(value)}" for name, value in environment(plan, step).items()
-        ]
         done = " (done)" if runner.record_of(step) else ""
         print(printable(f"# {step.log.parent.relative_to(plan.output)}{done}"))
-        print(printable(" ".join([*settings, shlex.join(map(step.filled, step.command))])))
+        print(printable(shell_line(plan, step)))
     try:
         runner.require_runnable(plan, steps)
     except FileNotFoundError as error:
@@ -60,14 +58,20 @@ def _describe(plan: plans.Plan, steps: Sequence[Step]) -> None:
         say(f"warning: {error}")
 
 
-def _summarize(tables: Tables, plan: plans.Plan, form: str) -> None:
-    baseline = {"variant": plan.variants[0].name} if len(plan.variants) > 1 else {}
-    frame = next(iter(measurements(tables, ["variant"]).values()))
-    summary = summary_of(frame, ["variant"], baseline, in_place=False).collect()
+def _summarize(tables: Tables, plan: plans.Plan, form: str) -> int:
+    """Says how many launches gave wrong results."""
+    results = read_measurements(tables, Grouping(by=["variant"]))
+    table = measured_tables(results)[0]
+    first = plan.variants[0].name
+    # The first variant may have failed before its first row.
+    measured = results.tables[table].select("variant").unique().collect()["variant"]
+    baseline = {"variant": first} if len(plan.variants) > 1 and first in measured else None
+    summary = summary_of(results, table, Grouping(by=["variant"], baseline=baseline)).collect()
     if summary.is_empty():
         say("the runs printed no measurements")
     else:
-        show(summary, form)
+        show_statistics(summary, form)
+    return results.launches.filter("wrong_results").collect().height
 
 
 @contextmanager

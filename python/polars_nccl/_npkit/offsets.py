@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import polars as pl
+from typing_extensions import Unpack
 
 from polars_nccl._npkit.calls import CALL, RANK, Calls, missing_rank, read_calls
 from polars_nccl._tables import ScanOptions, Source, Tables
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 NO_CALLS = (
     "no clock-synced span of a whole all-reduce is common to the ranks, or only after damage; "

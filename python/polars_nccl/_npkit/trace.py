@@ -7,7 +7,9 @@ import os
 import re
 import warnings
 from collections.abc import Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import Literal, TypeVar
+
+from typing_extensions import Unpack
 
 from polars_nccl import _native
 from polars_nccl._files import replacing
@@ -16,9 +18,6 @@ from polars_nccl._npkit.jobs import job_numbers
 from polars_nccl._storage import Location
 from polars_nccl._tables import ScanOptions, Source, Tables
 from polars_nccl._text import counted
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _COLUMNS = [
     *("file_id", "side", "event", "clock", "rank", "buffer", "event_id", "seq"),

@@ -6,9 +6,9 @@ import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
-from typing import TYPE_CHECKING
 
 import polars as pl
+from typing_extensions import Unpack
 
 from polars_nccl import _native
 from polars_nccl._check import SEVERITIES, check_tables
@@ -18,15 +18,12 @@ from polars_nccl._extras import need
 from polars_nccl._files import replacing
 from polars_nccl._hostlist import compress
 from polars_nccl._labels import as_list
-from polars_nccl._perf import perf_tables
+from polars_nccl._perf.results import read_results
 from polars_nccl._report import data, page
 from polars_nccl._storage import Location
 from polars_nccl._suspects import Survey, survey
 from polars_nccl._tables import ScanOptions, Source, Tables
 from polars_nccl._text import counted, listed
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 
 def write_report(
@@ -92,7 +89,7 @@ def report_tables(
 
 
 def _overview(tables: Tables, files: pl.DataFrame) -> str:
-    tests = perf_tables(tables, {"tests": None})["tests"].collect()
+    tests = read_results(tables, {}).launches.collect()
     hosts = {host for own in tests["hosts"].drop_nulls().to_list() for host in own}
     facts = [counted(files.height, "file")]
     if tests.height:
@@ -154,7 +151,7 @@ def _charts(tables: Tables, found: Survey, by: str | Sequence[str] | None) -> It
     from polars_nccl._report import drawing
 
     named = _telling_labels(tables) if by is None else as_list(by)
-    curves = data.curves(perf_tables(tables, {}, named)["perf"], named)
+    curves = data.curves(read_results(tables, {}, named), named)
     spread = "The median, in a band from the 5th to the 95th percentile."
     sections: list[tuple[str, str, data.Plot, Callable[[data.Plot], drawing.Grid]]] = [
         ("Bus bandwidth", spread, curves, lambda plot: drawing.curves(plot, "busbw")),
@@ -186,9 +183,9 @@ def _charts(tables: Tables, found: Survey, by: str | Sequence[str] | None) -> It
 
 def _telling_labels(tables: Tables) -> list[str]:
     """Pooling a few variants would hide their differences in the band."""
-    tests = perf_tables(tables, {})["tests"].collect()
+    tests = read_results(tables, {}).launches.collect()
     chosen: list[str] = []
-    for label in tables.labels:
+    for label in (label for label in tables.labels if tests.schema[label] == pl.String):
         lines = tests.n_unique([*chosen, label])
         more = lines > (tests.n_unique(chosen) if chosen else 1)
         if more and lines <= data.MOST_SERIES and label not in ("replicate", "stage"):

@@ -11,12 +11,12 @@ import polars as pl
 from polars_nccl._expressions import busbw
 from polars_nccl._hostlist import natural
 from polars_nccl._labels import resolve_all
-from polars_nccl._perf import KEYS, SAME_SPELLING
-from polars_nccl._summary import EVENT
+from polars_nccl._perf.results import MODES, Results, like_keys, with_modes
+from polars_nccl._perf.summary import EVENT
 from polars_nccl._suspects import Survey
 from polars_nccl._suspects.explain import Explanation
 from polars_nccl._suspects.groups import Group
-from polars_nccl._tables import Tables
+from polars_nccl._tables import LAUNCH, Tables
 from polars_nccl._text import counted, listed, size
 
 _MOST_PANELS = 12
@@ -53,7 +53,16 @@ def test_title(*labels: str) -> pl.Expr:
     return pl.concat_str(parts, separator=", ", ignore_nulls=True)
 
 
-def curves(perf: pl.LazyFrame, by: Sequence[str]) -> Plot:
+def curves(results: Results, by: Sequence[str], *, keep_wrong: bool = False) -> Plot:
+    modes = results.modes()
+    keys = like_keys(modes)
+    perf = with_modes(results.rows, modes)
+    notes = [f"There is a line for each {' and '.join(by)}."] if by else []
+    if not keep_wrong:
+        wrong = perf.filter("wrong_results").select(LAUNCH).unique().collect().height
+        if wrong:
+            notes.append(f"Left out: {counted(wrong, 'run')} with wrong results.")
+        perf = perf.filter(~pl.col("wrong_results"))
     columns = resolve_all(by, perf.collect_schema().names())
     values = [pl.col(name).cast(pl.String).fill_null("unlabelled") for name in columns]
     time = pl.coalesce("time_us", "in_place_time_us")
@@ -62,13 +71,13 @@ def curves(perf: pl.LazyFrame, by: Sequence[str]) -> Plot:
     rows = (
         perf.filter(pl.col("size_bytes") > 0, time > 0, time.is_finite())
         .select(
-            *(SAME_SPELLING.get(key, pl.col(key)).alias(key) for key in KEYS),
+            *keys,
             placement=pl.when(pl.col("time_us").is_null()).then(pl.lit("in place")),
             series=pl.concat_str(values, separator=", ") if values else pl.lit("all runs"),
             time=time,
             busbw=bus,
         )
-        .group_by(*KEYS, "placement", "series")
+        .group_by(*keys, "placement", "series")
         .agg(
             *(
                 pl.col(name).quantile(share, "linear").alias(f"{name}{suffix}")
@@ -77,18 +86,22 @@ def curves(perf: pl.LazyFrame, by: Sequence[str]) -> Plot:
             ),
             samples=pl.len(),
         )
-        .sort(*KEYS[:-1], "series", "size_bytes", nulls_last=True)
+        .sort(*keys[:-1], "series", "size_bytes", nulls_last=True)
         .collect()
     )
-    kind = ["dtype", pl.col("redop").replace("none", None), "placement"]
+    kind = [pl.col("dtype"), pl.col("redop").replace("none", None), pl.col("placement")]
+    # What the lines already tell apart may share a panel.
+    for mode in (mode for mode in modes if mode not in columns):
+        kind.append(pl.when(pl.col(mode) != MODES[mode]).then(pl.format(mode + "={}", mode)))
+    if rows["gpu"].n_unique() > 1 and "gpu" not in columns:
+        kind.append(pl.format("on {}", "gpu"))
     title = pl.format("{}: {}", test_title(), pl.concat_str(kind, separator=" ", ignore_nulls=True))
     rows = rows.with_columns(
         panel=title, size=pl.Series(map(size, rows["size_bytes"]), dtype=pl.String)
     )
-    panels = _commonest(rows.drop(*KEYS[:-1], "placement"), "panel", _MOST_PANELS, "tests")
+    panels = _commonest(rows.drop(*keys[:-1], "placement"), "panel", _MOST_PANELS, "tests")
     series = _commonest(panels.rows, "series", MOST_SERIES, "lines")
-    lines = [f"There is a line for each {' and '.join(by)}."] * bool(by)
-    return Plot(series.rows, [*lines, *panels.notes, *series.notes])
+    return Plot(series.rows, [*notes, *panels.notes, *series.notes])
 
 
 def pairs(found: Survey) -> Plot:

@@ -7,19 +7,16 @@ from datetime import timedelta
 import polars as pl
 
 from polars_nccl._labels import resolve_all, result_names
-from polars_nccl._perf import perf_tables
+from polars_nccl._perf.results import MODES, read_results
 from polars_nccl._suspects.groups import Run
 from polars_nccl._suspects.speeds import speeds
 from polars_nccl._suspects.strata import Stratum, stratum_of
 from polars_nccl._tables import LAUNCH, Tables
 
 _TEST = ["collective", "nranks", "nnodes"]
-# Launches that differ in these are never each other's reference. Old versions print neither count.
-_CONDITIONS = {
-    "gpu": pl.col("gpu"),
-    "agg_iters": pl.col("agg_iters").fill_null(1),
-    "graph_launches": pl.col("graph_launches").fill_null(0),
-}
+# Launches that differ in these are never each other's reference. Old versions print no modes.
+_CONDITIONS = {"gpu": pl.col("gpu")}
+_CONDITIONS |= {mode: pl.col(mode).fill_null(default) for mode, default in MODES.items()}
 _COLUMNS = ["test", "format", "hosts", "status", "failure", "local_time", *_TEST, *_CONDITIONS]
 # A CUDA error is the reporting host's own. One that reports an NCCL error may be the victim.
 _OWN_FAILURE = r"^([^\s:]+): Test (?:CUDA|HIP) failure"
@@ -56,17 +53,17 @@ class Judged:
 
 def judge(tables: Tables, by: Sequence[str], margin: float, reserved: Collection[str]) -> Judged:
     """A key that is named like one of the `reserved` columns gets a prefix."""
-    needs_more_columns = not set(by) <= set(tables.labels)
-    wanted = {"tests": None if needs_more_columns else _COLUMNS, "files": ["modified_at"]}
-    found = perf_tables(tables, wanted)
-    tests = found["tests"].collect()
+    results = read_results(tables, {"tests": _COLUMNS}, by)
+    tests = results.launches.collect()
     chosen = resolve_all(by, [name for name in tests.columns if name != "hosts"])
     chosen = [name for name in dict.fromkeys(chosen) if name not in _TEST]
     # Labels can have any name, so they go by number until they are shown.
     numbered = {f"key_{number}": name for number, name in enumerate(chosen)}
     keys = [*numbered, *_TEST]
-    tests = tests.select("file_id", *_COLUMNS, **numbered).with_columns(**_CONDITIONS)
-    launches = _with_hosts(_with_times(tests, found["files"]))
+    tests = tests.select("file_id", "modified_at", *_COLUMNS, **numbered).with_columns(
+        **_CONDITIONS
+    )
+    launches = _with_hosts(_with_times(tests))
 
     listed = launches.filter(~pl.col("died_early"), pl.col("hosts").list.len() > 0)
     failed = _with_collectives(listed.filter("has_failed"), listed, keys)
@@ -74,7 +71,7 @@ def judge(tables: Tables, by: Sequence[str], margin: float, reserved: Collection
     passed = listed.filter(~pl.col("has_failed"))
     likenesses = passed.select(*keys, *_CONDITIONS).unique().with_row_index("likeness")
     passed = passed.join(likenesses, [*keys, *_CONDITIONS], nulls_equal=True)
-    measured = passed.join(speeds(found["perf"], passed), LAUNCH)
+    measured = passed.join(speeds(results.rows, passed), LAUNCH)
     runs = pl.concat([measured, failed, early], how="diagonal")
     runs = runs.sort(*keys, "time", *LAUNCH, nulls_last=True)
 
@@ -89,16 +86,15 @@ def judge(tables: Tables, by: Sequence[str], margin: float, reserved: Collection
     )
 
 
-def _with_times(tests: pl.DataFrame, files: pl.LazyFrame) -> pl.DataFrame:
+def _with_times(tests: pl.DataFrame) -> pl.DataFrame:
     """Adds each launch's `time`: the one that it printed, or else its file's."""
     saved = pl.col("modified_at").dt.replace_time_zone(None).dt.cast_time_unit("us")
-    file_times = files.select("file_id", saved=saved).unique("file_id").collect()
     printed = pl.col("local_time").dt.cast_time_unit("us")
     # Launches that have both times show the hosts' zone, unless their files were copied later.
-    offset = (printed - pl.col("saved")).max()
+    offset = (printed - saved).max()
     zone = pl.when(offset.abs() < _WIDEST_ZONE).then(offset).otherwise(timedelta(0))
-    time = pl.coalesce(printed, pl.col("saved") + zone).dt.epoch("us") / 1e6
-    return tests.join(file_times, "file_id", "left").with_columns(
+    time = pl.coalesce(printed, saved + zone).dt.epoch("us") / 1e6
+    return tests.with_columns(
         time=time.fill_null(strategy="max").fill_null(0), is_dated=printed.is_not_null()
     )
 
@@ -167,7 +163,7 @@ def _references(
         busbw_gbs=(pl.col("busbw_gbs") / pl.col("speed")).median().fill_null(0),
         latency_us=(pl.col("latency_us") / pl.col("delay")).median(),
     )
-    usual = {"gpu": None, "agg_iters": 1, "graph_launches": 0}
+    usual = {"gpu": None, **MODES}
     references = []
     for row in found.sort(alike, nulls_last=True).iter_rows(named=True):
         test = {names.get(key, key): row[key] for key in keys}

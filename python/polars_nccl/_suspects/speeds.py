@@ -2,7 +2,6 @@
 
 import polars as pl
 
-from polars_nccl._perf import SAME_SPELLING
 from polars_nccl._tables import LAUNCH
 
 # Rates that are within this share of each other belong to one mode.
@@ -30,7 +29,6 @@ def speeds(perf: pl.LazyFrame, launches: pl.DataFrame) -> pl.DataFrame:
         *LAUNCH,
         "dtype",
         "redop",
-        "collective",
         _SIZE,
         in_place=pl.col("time_us").is_null(),
         rate=1 / time,
@@ -42,7 +40,6 @@ def speeds(perf: pl.LazyFrame, launches: pl.DataFrame) -> pl.DataFrame:
     rates = (
         marked.lazy()
         .filter(_SIZE.is_in(marked.filter(is_end)["size_bytes"].unique().implode()))
-        .with_columns(**SAME_SPELLING)
         .group_by("run", *_CASE)
         .agg(
             pl.median("rate", "busbw_gbs"),

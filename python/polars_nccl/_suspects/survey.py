@@ -6,9 +6,9 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import polars as pl
+from typing_extensions import Unpack
 
 from polars_nccl._hostlist import natural, read_hosts
 from polars_nccl._labels import as_list
@@ -18,9 +18,6 @@ from polars_nccl._suspects.rows import SCHEMA, Row, rows_of
 from polars_nccl._suspects.runs import Judged, judge
 from polars_nccl._tables import ScanOptions, Source, Tables
 from polars_nccl._text import counted
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _MARGIN = 0.15
 _VERDICTS = ["good", "bad", "fabric", "retest", "untested"]

@@ -1,0 +1,242 @@
+"""Whether one set of launches is slower than another, or fails more often.
+
+This module lines up the two sides. `ratios` judges their times, and `failures` their outcomes.
+Both work on numbered groups, so that no label of the user's can meet a column of theirs.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+from typing_extensions import Unpack
+
+from polars_nccl._labels import as_list, resolve_all, result_names
+from polars_nccl._launches import LAUNCH
+from polars_nccl._perf import failures, ratios
+from polars_nccl._perf.results import MODES, Perf, Results, launch_keys, like_keys, load, with_modes
+from polars_nccl._tables import ScanOptions
+
+MARGIN = 0.05
+VERDICTS = ["slower", "failed", "faster", "inconclusive", "equivalent"]
+"""Of two verdicts on one row, the earlier in this list stands."""
+REGRESSIONS = ["slower", "failed"]
+
+_RESULTS = [
+    *("launches_before", "launches_after", "failed_before", "failed_after", "left_out"),
+    *("placement", "before_us", "after_us", "ratio", "low", "high", "verdict", "slow_hosts"),
+]
+_TIMES = {"out_of_place": "time_us", "in_place": "in_place_time_us"}
+_KEY_TYPES = {"collective": pl.String(), "nranks": pl.Int64(), "nnodes": pl.Int64()}
+
+
+def compare(
+    before: Perf,
+    after: Perf,
+    *,
+    by: str | Sequence[str] | None = None,
+    margin: float = MARGIN,
+    in_place: bool | None = None,
+    keep_wrong: bool = False,
+    **options: Unpack[ScanOptions],
+) -> pl.DataFrame:
+    """For each size, the `ratio` of the time after to the time before, and a `verdict`.
+
+    The verdicts `slower` and `failed` are regressions. `failed` means that the test's launches
+    fail more often, or give wrong results. The others are `faster`, `equivalent` and
+    `inconclusive`, as is a size that one side lacks. `low` and `high` bound the ratio with 95%
+    confidence. With fewer than four launches in all they are null, and the margin alone decides.
+
+    Parameters
+    ----------
+    before, after
+        Each a source or a frame, as for `summarize`. Only a source shows the launches that failed
+        before their first row.
+    by
+        Labels, columns or settings whose values are compared apart.
+    margin
+        The change that matters, as a fraction.
+    in_place
+        Judge only the in-place measurements, or if false only the others. By default both are
+        judged, and `placement` says which one a row shows.
+    keep_wrong
+        Take in the times of launches with wrong results.
+    **options
+        As for `scan`.
+
+    Examples
+    --------
+    >>> results = pn.results("examples/runs/all_reduce_4r.txt")
+    >>> slowed = results.with_columns(pl.col("in_place_time_us") * 1.25)
+    >>> pn.compare(results, slowed).select("placement", pl.col("ratio").round(2), "verdict").row(0)
+    ('in_place', 1.25, 'slower')
+    """
+    named = as_list(by)
+    are_frames = [isinstance(side, pl.DataFrame | pl.LazyFrame) for side in (before, after)]
+    sides = {}
+    for name, side, is_frame in zip(("before", "after"), (before, after), are_frames, strict=True):
+        is_beside_source = is_frame and not all(are_frames)
+        sides[name] = load(side, named) if is_beside_source else load(side, named, **options)
+    return compare_results(sides, by=named, margin=margin, in_place=in_place, keep_wrong=keep_wrong)
+
+
+def compare_results(
+    sides: Mapping[str, Results],
+    *,
+    by: Sequence[str],
+    margin: float,
+    in_place: bool | None,
+    keep_wrong: bool,
+    varied: Sequence[str] = (),
+) -> pl.DataFrame:
+    """Compares the sides `before` and `after`, which differ by design in the `varied` columns."""
+    if not 0 <= margin < 1:
+        raise ValueError(f"the margin is a fraction, such as 0.05 for 5%; found {margin}")
+    used = {mode for side in sides.values() for mode in side.modes()}
+    modes = [mode for mode in MODES if mode in used and mode not in varied]
+    placements = list(_TIMES)
+    if in_place is not None:
+        placements = ["in_place" if in_place else "out_of_place"]
+
+    levels, launches = [], []
+    for name, side in sides.items():
+        rows = _prepared(side.rows, modes, keep_wrong=keep_wrong)
+        chosen = resolve_all(by, rows.collect_schema().names())
+        keys = list(dict.fromkeys([*chosen, *like_keys(modes)]))
+        outcomes = _prepared(side.launches, modes, keep_wrong=keep_wrong)
+        shared = dict.fromkeys([*chosen, *launch_keys(modes)])
+        test_keys = [key for key in shared if key in outcomes.collect_schema()]
+        levels.append(_levels(rows, keys, placements).with_columns(side=pl.lit(name)))
+        launches.append(_launches(outcomes, test_keys).with_columns(side=pl.lit(name)))
+    family = [key for key in chosen if key not in like_keys(modes)]
+
+    times = _judge_times(pl.concat(_lined_up(levels, chosen)), family, margin)
+    test_keys = [key for key in _keys_of(launches[0]) if key in _keys_of(launches[1])]
+    outcomes_of_tests = _judge_outcomes(_lined_up(launches, chosen), family, test_keys)
+    return (
+        _joined(times, outcomes_of_tests, test_keys)
+        .select(*keys, *_RESULTS)
+        .sort(keys, nulls_last=True)
+    )
+
+
+def _prepared(frame: pl.LazyFrame, modes: Sequence[str], *, keep_wrong: bool) -> pl.LazyFrame:
+    frame = frame.rename(result_names(frame.collect_schema().names(), _RESULTS))
+    is_left_out = pl.lit(value=False) if keep_wrong else pl.col("wrong_results")
+    return with_modes(frame, modes).cast(_KEY_TYPES).with_columns(left_out=is_left_out)  # type: ignore[arg-type]
+
+
+def _levels(rows: pl.LazyFrame, keys: Sequence[str], placements: Sequence[str]) -> pl.DataFrame:
+    """Each launch's median log-time for each of the `keys`, which become a struct."""
+    columns = rows.collect_schema()
+    present = [name for name in placements if _TIMES[name] in columns] or placements
+    parts = []
+    for placement in present:
+        time = pl.col(_TIMES[placement]).cast(pl.Float64)
+        timed = rows.filter(time > 0, time.is_finite())
+        parts.append(
+            timed.group_by(dict.fromkeys([*keys, *LAUNCH]).keys())
+            .agg(pl.first("left_out"), ratio=time.log().median(), slow_hosts=pl.first("hosts"))
+            .select(
+                keys=pl.struct(keys),
+                launch=pl.struct(LAUNCH).hash(),
+                placement=pl.lit(placement),
+                level="ratio",
+                hosts="slow_hosts",
+                is_left_out="left_out",
+            )
+        )
+    return pl.concat(parts).collect()
+
+
+def _launches(launches: pl.LazyFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """Each launch's outcome, with the `keys` as a struct."""
+    return (
+        launches.unique(list(dict.fromkeys([*keys, *LAUNCH])))
+        .select("status", keys=pl.struct(keys), is_wrong="wrong_results", is_left_out="left_out")
+        .collect()
+    )
+
+
+def _keys_of(frame: pl.DataFrame) -> list[str]:
+    return frame["keys"].struct.fields
+
+
+def _lined_up(sides: Sequence[pl.DataFrame], chosen: Sequence[str]) -> list[pl.DataFrame]:
+    """Gives both sides the same keys where they can only mean the same test."""
+    keys = [side["keys"].struct.unnest() for side in sides]
+    for name in ("collective", "nranks", "nnodes", "gpu"):
+        values = [own[name].drop_nulls().unique() for own in keys]
+        known = pl.concat(values).unique()
+        if len(known) == 1:
+            # Old programs do not name their collective, nor does a launch that died early its GPU.
+            keys = [own.with_columns(pl.col(name).fill_null(known.item())) for own in keys]
+        elif name == "gpu" and name not in chosen and all(len(own) == 1 for own in values):
+            # One model against another is a comparison that people want, and pools nothing.
+            keys = [own.with_columns(gpu=pl.lit(None, pl.String)) for own in keys]
+    return [side.with_columns(keys=own.to_struct()) for side, own in zip(sides, keys, strict=True)]
+
+
+def _number(names: Sequence[str]) -> pl.Expr:
+    """A number for each combination of these keys' values."""
+    if not names:
+        return pl.lit(0, pl.UInt64)
+    return pl.struct(pl.col("keys").struct.field(name) for name in names).hash()
+
+
+def _judge_times(levels: pl.DataFrame, family: Sequence[str], margin: float) -> pl.DataFrame:
+    """A row for each combination of keys, with the figures of its graver placement."""
+    levels = levels.with_columns(
+        family=_number(family),
+        curve=_number([key for key in _keys_of(levels) if key != "size_bytes"]),
+        case=pl.struct("keys", "placement").hash(),
+        size_bytes=pl.col("keys").struct.field("size_bytes"),
+    )
+    judged = ratios.judge(levels.filter(~pl.col("is_left_out")), margin)
+    return (
+        levels.group_by("case")
+        .agg(pl.first("keys", "placement"), left_out=pl.sum("is_left_out").cast(pl.Int64))
+        .join(judged, "case", "left")
+        .sort(
+            pl.col("ratio").is_null(),
+            pl.col("verdict").cast(pl.Enum(VERDICTS)),
+            pl.col("placement") == "in_place",
+        )
+        .unique("keys", keep="first")
+        .drop("case")
+        .select(pl.col("keys").struct.unnest(), pl.exclude("keys"))
+    )
+
+
+def _judge_outcomes(
+    sides: Sequence[pl.DataFrame], family: Sequence[str], keys: Sequence[str]
+) -> pl.DataFrame:
+    """A row for each test, whose `verdict` is `failed` or null."""
+    shared = pl.struct(pl.col("keys").struct.field(key) for key in keys)
+    launches = pl.concat(side.with_columns(keys=shared) for side in sides).with_columns(
+        family=_number([key for key in family if key in keys]), test=_number(keys)
+    )
+    return (
+        launches.unique("test")
+        .join(failures.judge(launches), "test")
+        .select(
+            pl.col("keys").struct.unnest(),
+            "failed_before",
+            "failed_after",
+            verdict=pl.when("fails_more").then(pl.lit("failed")),
+        )
+    )
+
+
+def _joined(times: pl.DataFrame, outcomes: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """A test whose launches all failed before their first row gets a row without a size."""
+    both = times.join(outcomes, keys, "full", nulls_equal=True, coalesce=True, suffix=" of test")
+    failed = pl.sum_horizontal("failed_before", "failed_after")
+    is_slower = pl.col("verdict") == "slower"
+    return both.filter(pl.col("placement").is_not_null() | (failed > 0)).with_columns(
+        pl.col("launches_before", "launches_after", "left_out").fill_null(0),
+        verdict=pl.coalesce(
+            pl.when(is_slower).then("verdict"),
+            "verdict of test",
+            "verdict",
+            pl.lit("inconclusive"),
+        ),
+    )

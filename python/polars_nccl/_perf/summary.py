@@ -1,0 +1,218 @@
+"""Per-size statistics of nccl-tests results, NPKit spans and Inspector's calls."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+from typing_extensions import Unpack
+
+from polars_nccl._expressions import median, stats
+from polars_nccl._inspector import TIMED
+from polars_nccl._labels import as_list, matching, resolve_all, result_names
+from polars_nccl._launches import LAUNCH
+from polars_nccl._perf.results import Perf, Results, like_keys, load, read_results, with_modes
+from polars_nccl._tables import Columns, ScanOptions, Tables
+
+_SPAN_KEYS = ["side", "event", "size_bytes"]
+_SPAN_COLUMNS = [*_SPAN_KEYS, "event_id", "duration_ns", "bandwidth_gbs", "damaged"]
+_CALL_KEYS = ["collective", "nranks", "nnodes", "size_bytes"]
+_CALL_COLUMNS = [*_CALL_KEYS, "comm_id", "time_us", "busbw_gbs"]
+_FIGURES = ["median_time_us", "p95_time_us", "cv_percent", "time_vs_baseline_percent"]
+_PERF_RESULTS = [*_FIGURES, "launches", "samples", "left_out", "median_busbw_gbs"]
+_SPAN_RESULTS = [*_FIGURES, "count", "left_out", "median_bandwidth_gbs"]
+_CALL_RESULTS = [*_FIGURES, "samples", "median_busbw_gbs"]
+# An event whose name is in doubt goes by its id.
+EVENT = pl.coalesce(pl.col("event").cast(pl.String), pl.format("event {}", "event_id"))
+# The statistics of a group's times are computed together, in the median's column.
+_STATISTICS = pl.col("median_time_us").struct
+_TIMES = [
+    _STATISTICS["median"].alias("median_time_us"),
+    _STATISTICS["p95"].alias("p95_time_us"),
+    _STATISTICS["cv"].alias("cv_percent"),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grouping:
+    """How measurements are grouped, and which of them count."""
+
+    by: Sequence[str] = ()
+    baseline: Mapping[str, object] | None = None
+    in_place: bool = False
+    keep_wrong: bool = False
+
+    @property
+    def named(self) -> list[str]:
+        """The labels and columns that the user named."""
+        return [*self.by, *(self.baseline or {})]
+
+
+def summarize(
+    perf: Perf,
+    *,
+    by: str | Sequence[str] | None = None,
+    baseline: Mapping[str, object] | None = None,
+    in_place: bool = False,
+    keep_wrong: bool = False,
+    **options: Unpack[ScanOptions],
+) -> pl.LazyFrame:
+    """Median, 95th percentile and variation of the time, for each message size.
+
+    Rows that differ in collective, ranks, nodes, GPU model, data type, reduction or the way of
+    launching are never pooled. Launches with wrong results are only counted, in `left_out`.
+
+    Parameters
+    ----------
+    perf
+        A source, whose `results` are used; or a frame from `results` or `scan`, which is taken as
+        it is. An `npkit_spans` frame, or a source with only dumps, is summarized by event and
+        size; and Inspector's `calls` by collective and size.
+    by
+        Labels, columns or settings such as `NCCL_ALGO` to group by as well.
+    baseline
+        The label values of the runs to compare with. This adds `time_vs_baseline_percent`, by
+        which each median exceeds the baseline's.
+    in_place
+        Use the in-place measurements.
+    keep_wrong
+        Take in the launches with wrong results.
+    **options
+        As for `scan`.
+
+    Examples
+    --------
+    >>> summary = pn.summarize("examples/runs/flag_N3_cycles.txt").collect()
+    >>> summary.select("size_bytes", "launches", "samples").rows()
+    [(1024, 1, 3), (32768, 1, 3), (1048576, 1, 3)]
+    """
+    grouping = Grouping(by=as_list(by), baseline=baseline, in_place=in_place, keep_wrong=keep_wrong)
+    if not isinstance(perf, pl.DataFrame | pl.LazyFrame):
+        results = read_measurements(Tables(perf, **options), grouping)
+        return summary_of(results, measured_tables(results)[0], grouping)
+    if options:
+        raise TypeError(f"{', '.join(options)} applies to a source; pass it to scan instead")
+    columns = set(perf.collect_schema())
+    if {"event_id", "duration_ns"} <= columns:
+        return _of_spans(perf.lazy(), grouping)
+    if "comm_id" in columns and "in_place_time_us" not in columns:
+        return _of_calls(perf.lazy(), grouping)
+    return of_results(load(perf), grouping)
+
+
+def read_measurements(
+    tables: Tables, grouping: Grouping, others: Mapping[str, Columns] | None = None
+) -> Results:
+    """The results, with the other tables that can be summarized, and `others`."""
+    needs_all_columns = bool(set(grouping.named) - set(tables.labels))
+    wanted = dict(others or {})
+    wanted["calls"] = None if needs_all_columns else _CALL_COLUMNS
+    if tables.has_dumps:
+        wanted["npkit_spans"] = None if needs_all_columns else _SPAN_COLUMNS
+    return read_results(tables, wanted, grouping.named, only={"calls": TIMED})
+
+
+def measured_tables(results: Results) -> list[str]:
+    """The tables that have rows to summarize, or else the empty `perf`."""
+    names = [name for name in ("perf", "npkit_spans", "calls") if name in results.tables]
+    return [name for name in names if not _is_empty(results.tables[name])] or ["perf"]
+
+
+def summary_of(results: Results, table: str, grouping: Grouping) -> pl.LazyFrame:
+    """The summary of one of the `measured_tables`."""
+    frame = results.rows if table == "perf" else results.tables[table]
+    baseline = grouping.baseline
+    if baseline and _is_empty(frame.filter(matching(baseline, frame.collect_schema()))):
+        wanted = " and ".join(f"{name}={value}" for name, value in baseline.items())
+        raise ValueError(f"no measured run has the baseline's {wanted}")
+    if table == "npkit_spans":
+        return _of_spans(frame, grouping)
+    if table == "calls":
+        return _of_calls(frame, grouping)
+    return of_results(results, grouping)
+
+
+def of_results(results: Results, grouping: Grouping) -> pl.LazyFrame:
+    """The summary of nccl-tests' measurements."""
+    modes = results.modes()
+    rows = with_modes(results.rows, modes)
+    rows, keys = _keyed(rows, grouping, like_keys(modes), _PERF_RESULTS)
+    placement = "in_place_" if grouping.in_place else ""
+    is_left_out = pl.lit(value=False) if grouping.keep_wrong else pl.col("wrong_results")
+    time = pl.when(~is_left_out).then(f"{placement}time_us")
+    busbw = pl.when(~is_left_out).then(f"{placement}busbw_gbs")
+    summary = (
+        rows.with_columns(median_time_us=time, median_busbw_gbs=busbw, left_out=is_left_out)
+        .group_by(keys)
+        .agg(
+            stats("median_time_us"),
+            median("median_busbw_gbs"),
+            launches=_launches_with(pl.col("median_time_us").is_not_null()),
+            left_out=_launches_with(pl.col("left_out")),
+        )
+        .select(
+            *keys,
+            "launches",
+            _STATISTICS["count"].alias("samples"),
+            "left_out",
+            *_TIMES,
+            "median_busbw_gbs",
+        )
+    )
+    return _against_baseline(summary, keys, grouping)
+
+
+def _launches_with(condition: pl.Expr) -> pl.Expr:
+    return pl.struct(LAUNCH).filter(condition).n_unique().cast(pl.Int64)
+
+
+def _of_calls(calls: pl.LazyFrame, grouping: Grouping) -> pl.LazyFrame:
+    calls, keys = _keyed(calls, grouping, _CALL_KEYS, _CALL_RESULTS)
+    summary = (
+        calls.filter(TIMED)
+        .group_by(keys)
+        .agg(median_time_us=stats("time_us"), median_busbw_gbs=median("busbw_gbs"))
+        .select(*keys, _STATISTICS["count"].alias("samples"), *_TIMES, "median_busbw_gbs")
+    )
+    return _against_baseline(summary, keys, grouping)
+
+
+def _of_spans(spans: pl.LazyFrame, grouping: Grouping) -> pl.LazyFrame:
+    spans, keys = _keyed(spans, grouping, _SPAN_KEYS, _SPAN_RESULTS)
+    sound = pl.when(~pl.col("damaged"))
+    summary = (
+        spans.with_columns(pl.col("side").cast(pl.String), event=EVENT)
+        .group_by(keys)
+        .agg(
+            median_time_us=stats(sound.then(pl.col("duration_ns") / 1e3)),
+            left_out=pl.col("damaged").sum().cast(pl.Int64),
+            median_bandwidth_gbs=median(sound.then("bandwidth_gbs")),
+        )
+        .select(*keys, _STATISTICS["count"], "left_out", *_TIMES, "median_bandwidth_gbs")
+    )
+    return _against_baseline(summary, keys, grouping)
+
+
+def _keyed(
+    frame: pl.LazyFrame, grouping: Grouping, own_keys: Sequence[str], figures: Sequence[str]
+) -> tuple[pl.LazyFrame, list[str]]:
+    """The frame with its labels out of the figures' way, and the columns to group it by."""
+    renamed = result_names(frame.collect_schema().names(), figures)
+    named = resolve_all(grouping.named, list(renamed.values()))
+    return frame.rename(renamed), list(dict.fromkeys([*named, *own_keys]))
+
+
+def _against_baseline(summary: pl.LazyFrame, keys: list[str], grouping: Grouping) -> pl.LazyFrame:
+    summary = summary.sort(keys, nulls_last=True)
+    if not grouping.baseline:
+        return summary
+    is_baseline = matching(grouping.baseline, summary.select(keys).collect_schema())
+    varied = resolve_all(grouping.baseline, keys)
+    reference = pl.when(is_baseline).then("median_time_us").max()
+    reference = reference.over(key for key in keys if key not in varied)
+    return summary.with_columns(
+        time_vs_baseline_percent=(pl.col("median_time_us") / reference - 1) * 100
+    )
+
+
+def _is_empty(frame: pl.LazyFrame) -> bool:
+    return frame.select("file_id").head(1).collect().is_empty()

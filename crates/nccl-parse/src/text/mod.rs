@@ -1,6 +1,7 @@
 //! Logs: text in which results lie among any other output.
 
 pub(crate) mod debug;
+pub(crate) mod decode;
 mod lines;
 pub(crate) mod number;
 pub(crate) mod plain;

@@ -1,0 +1,19 @@
+//! The one place where a file's encoding is dealt with.
+
+use std::io::Read;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// Reads a file as UTF-8, without its byte-order mark.
+///
+/// UTF-16 is told by that mark, and transcoded. All other bytes pass unchanged, so binary formats
+/// survive, and text may still need [`String::from_utf8_lossy`].
+///
+/// ```
+/// let text = std::io::read_to_string(nccl_parse::decode(&b"\xff\xfeo\0k\0"[..]))?;
+/// assert_eq!(text, "ok");
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub fn decode(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(bytes)
+}

@@ -13,7 +13,7 @@ LIBRARIES := -p nccl-analysis -p nccl-parse -p nccl-archive
 BIN := .venv/bin
 RUST := Cargo.toml Cargo.lock $(shell find crates -type f)
 
-.PHONY: build demo test lint bench fuzz
+.PHONY: build demo test test-python lint bench fuzz
 
 build: .venv/built
 
@@ -27,16 +27,22 @@ endif
 
 test: build build/polars-$(OLDEST_POLARS)
 	cargo test --locked $(LIBRARIES)
-	$(BIN)/pytest
-	PYTHONPATH="$(CURDIR)/build/polars-$(OLDEST_POLARS)" $(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -n auto
+	PYTHONPATH="$(CURDIR)/build/polars-$(OLDEST_POLARS)" $(BIN)/pytest -n auto -m "not slow"
+
+# For a change to Python alone. ONLY picks a folder of the tests, such as ONLY=check.
+test-python: build
+	$(BIN)/pytest -n auto -m "not slow" $(ONLY:%=python/tests/%)
 
 lint: .venv/synced
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps $(LIBRARIES)
+	$(BIN)/python .ci/module_circles.py
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 bench: build
 	$(BIN)/python -m benches $(ONLY)

@@ -8,7 +8,7 @@ import polars as pl
 
 from benches.measure import compare, report_command, seconds
 from benches.synthetic import debug_log
-from polars_nccl._tables import Tables
+from polars_nccl._data.dataset import Dataset
 
 _RECORD = re.compile(r"([\w-]+):(\d+):\d+ \[\d+\] (?:\S+ )?NCCL (INFO|WARN) (.*)")
 _CALL = re.compile(
@@ -48,8 +48,7 @@ def plain_python(path: Path) -> dict[str, list[tuple[object, ...]]]:
 
 
 def tables_of(path: Path) -> dict[str, pl.DataFrame]:
-    frames = Tables(path, strict=True).read(dict.fromkeys(["calls", "warnings", *_OTHERS]))
-    return {name: frame.collect() for name, frame in frames.items()}
+    return Dataset.open(path, strict=True).collect(dict.fromkeys(["calls", "warnings", *_OTHERS]))
 
 
 def run(folder: Path) -> None:

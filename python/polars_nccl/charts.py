@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 from typing_extensions import Unpack
 
-from polars_nccl._labels import as_list
+from polars_nccl._data.dataset import Dataset, ScanOptions, Source
+from polars_nccl._data.labels import as_list
 from polars_nccl._perf.results import Perf, load
 from polars_nccl._report import data, drawing
-from polars_nccl._suspects import survey
-from polars_nccl._tables import ScanOptions, Source, Tables
+from polars_nccl._suspects.survey import survey
 
 __all__ = ["bandwidth", "events", "pairs", "paths", "time"]
 
@@ -66,7 +66,7 @@ def pairs(
     --------
     >>> pn.charts.pairs("examples/pairs").save("pairs.json")
     """
-    return drawing.pairs(data.pairs(survey(Tables(source, **options), by)))
+    return drawing.pairs(data.pairs(survey(Dataset.open(source, **options), by)))
 
 
 def paths(source: Source, **options: Unpack[ScanOptions]) -> drawing.Grid:
@@ -76,7 +76,7 @@ def paths(source: Source, **options: Unpack[ScanOptions]) -> drawing.Grid:
     --------
     >>> pn.charts.paths("examples/paths.log").save("paths.json")
     """
-    return drawing.paths(data.paths(Tables(source, **options)))
+    return drawing.paths(data.paths(Dataset.open(source, **options)))
 
 
 def events(source: Source, **options: Unpack[ScanOptions]) -> drawing.Grid:
@@ -86,4 +86,4 @@ def events(source: Source, **options: Unpack[ScanOptions]) -> drawing.Grid:
     --------
     >>> pn.charts.events("examples/late_rank").save("events.json")
     """
-    return drawing.events(data.events(Tables(source, **options)))
+    return drawing.events(data.events(Dataset.open(source, **options)))

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import settings
 
 from polars_nccl._cli import main
-from tests.s3 import Server
 from tests.support import ROOT, need
+from tests.support.s3 import Server
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

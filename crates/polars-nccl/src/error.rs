@@ -6,7 +6,7 @@ use nccl_archive::Error;
 use pyo3::exceptions::{PyFileNotFoundError, PyKeyboardInterrupt, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
-pyo3::import_exception!(polars_nccl._errors, ArchiveError);
+pyo3::import_exception!(polars_nccl._base.errors, ArchiveError);
 
 pub(crate) fn exception(error: Error) -> PyErr {
     let message = error.to_string();

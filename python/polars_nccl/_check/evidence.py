@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from polars_nccl._check.model import Communicator, Row, grouped
-from polars_nccl._tables import LAUNCH, Columns
+from polars_nccl._data.launches import LAUNCH
+from polars_nccl._data.schemas import Columns
 
 _MEMBER = ["file_id", "test", "host", "pid"]
 _PLACE = ["test", "line", "host", "pid"]

@@ -8,12 +8,13 @@ from typing import Any
 import polars as pl
 
 from polars_nccl import _native
+from polars_nccl._base.config import only_keys, read_toml
+from polars_nccl._base.errors import InputError
+from polars_nccl._base.storage import Location, Storage
+from polars_nccl._base.text import counted
 from polars_nccl._check.model import Finding
-from polars_nccl._labels import resolve
-from polars_nccl._perf.results import NO_PROBE
-from polars_nccl._storage import Location, Storage
-from polars_nccl._text import counted
-from polars_nccl._toml import only_keys, read_toml
+from polars_nccl._data.labels import resolve
+from polars_nccl._data.stages import NO_PROBE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,17 +34,17 @@ def read(path: Location, storage: Storage) -> list[Expectation]:
 
 def parse(entries: object) -> list[Expectation]:
     if not isinstance(entries, list) or not entries:
-        raise ValueError("expected at least one [[expect]] section, with two brackets")
+        raise InputError("expected at least one [[expect]] section, with two brackets")
     rules = []
     for number, entry in enumerate(entries, 1):
         what = f"[[expect]] number {number}"
         entry = only_keys(entry, list(Expectation.__annotations__), what)
         entry.setdefault("name", what)
         if entry.get("table") not in _native.table_names():
-            raise ValueError(f"{what} needs a table, one of {', '.join(_native.table_names())}")
+            raise InputError(f"{what} needs a table, one of {', '.join(_native.table_names())}")
         for key in ("where", "equal", "min", "max"):
             if not isinstance(entry.get(key, {}), Mapping):
-                raise ValueError(f"in {what}, {key} must look like {{ column = value }}")
+                raise InputError(f"in {what}, {key} must look like {{ column = value }}")
         rules.append(Expectation(**entry))
     return rules
 
@@ -58,19 +59,19 @@ def _value(column: str, dtype: pl.DataType, value: object) -> pl.Expr:
     if dtype in (pl.String, pl.Categorical):
         return pl.lit(str(value))
     if dtype.is_numeric() and (isinstance(value, bool) or not isinstance(value, int | float)):
-        raise ValueError(f"the values of {column} must be numbers, not {value!r}")
+        raise InputError(f"the values of {column} must be numbers, not {value!r}")
     if dtype == pl.Boolean and not isinstance(value, bool):
-        raise ValueError(f"the values of {column} must be true or false, not {value!r}")
+        raise InputError(f"the values of {column} must be true or false, not {value!r}")
     if isinstance(dtype, pl.Datetime):
         if not isinstance(value, date):
-            raise ValueError(f"the values of {column} must be dates, unquoted, not {value!r}")
+            raise InputError(f"the values of {column} must be dates, unquoted, not {value!r}")
         return pl.lit(value).cast(dtype)
     try:
         return (
             pl.lit(pl.Series([value], dtype=dtype)).first() if dtype.is_nested() else pl.lit(value)
         )
     except (TypeError, pl.exceptions.PolarsError):
-        raise ValueError(f"{column} holds {dtype}, not {value!r}") from None
+        raise InputError(f"{column} holds {dtype}, not {value!r}") from None
 
 
 def _holds(column: str, dtype: pl.DataType, wanted: object) -> pl.Expr:
@@ -79,7 +80,7 @@ def _holds(column: str, dtype: pl.DataType, wanted: object) -> pl.Expr:
     if isinstance(wanted, Mapping):
         bounds = only_keys(wanted, ["min", "max"], f"the range of {column}")
         if dtype.is_nested():
-            raise ValueError(f"{column} holds lists, which have no min or max")
+            raise InputError(f"{column} holds lists, which have no min or max")
         ends = {end: _value(column, dtype, bound) for end, bound in bounds.items()}
         if dtype in (pl.String, pl.Categorical):
             cell, ends = _in_number_order(cell), {k: _in_number_order(v) for k, v in ends.items()}

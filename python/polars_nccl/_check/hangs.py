@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import takewhile
 
+from polars_nccl._base.text import counted
 from polars_nccl._check.known import PEER_CLOSED, RDMA_FAILED
 from polars_nccl._check.model import (
     Communicator,
@@ -17,7 +18,6 @@ from polars_nccl._check.model import (
     who,
 )
 from polars_nccl._check.watchdog import timed_out_ranks
-from polars_nccl._text import counted
 
 # CUDA queues about a thousand launches, so no rank can enqueue much further ahead of another.
 _MOST_AHEAD = 4096

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from polars_nccl._base.text import listed
 from polars_nccl._check.model import Finding, Row, grouped
 from polars_nccl._check.slowness import GDR_ADVICE, UNUSED_ADVICE
-from polars_nccl._text import listed
 from polars_nccl._topo.differences import describe, differences
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeVar, cast
 
-from polars_nccl._text import listed
+from polars_nccl._base.text import listed
 
 Row = dict[str, Any]
 Severity = Literal["error", "warning", "info"]

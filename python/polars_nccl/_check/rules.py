@@ -1,6 +1,15 @@
 """Every rule. Their order is that of their findings within one severity: causes before effects."""
 
-from polars_nccl._check import hangs, known, machines, results, slowness, startup, waits, watchdog
+from polars_nccl._check import (
+    hangs,
+    known,
+    machines,
+    results,
+    slowness,
+    startup,
+    waits,
+    watchdog,
+)
 
 # The first error of these is the job's cause.
 CAUSES = [

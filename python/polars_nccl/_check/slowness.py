@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from polars_nccl._base.text import listed
 from polars_nccl._check.model import Finding, Job, Row, grouped
-from polars_nccl._text import listed
 
 _CLOSE = ("PIX", "PXB")
 GDR_ADVICE = (

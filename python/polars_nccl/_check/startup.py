@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from polars_nccl._base.text import listed
 from polars_nccl._check.known import VERSION_ADVICE
 from polars_nccl._check.model import (
     Communicator,
@@ -16,7 +17,6 @@ from polars_nccl._check.model import (
     release,
     who,
 )
-from polars_nccl._text import listed
 
 _SPLIT_ADVICE = (
     "Check how the launcher or MPI_Comm_split numbers the processes: every rank needs the same id "

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from polars_nccl._base.text import listed
 from polars_nccl._check.model import Finding, Job, Row, grouped, rank_of, who
-from polars_nccl._text import listed
 
 Graph = dict[int, set[int]]
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from polars_nccl._base.text import counted, listed
 from polars_nccl._check.model import Finding, Job, Row, grouped, minority, rank_of
-from polars_nccl._text import counted, listed
 
 # Early versions of PyTorch print no SeqNum.
 _TIMEOUT = re.compile(r"WorkNCCL\((?:SeqNum=(\d+), )?OpType=(\w+)(?:, NumelIn=(\d+))?")

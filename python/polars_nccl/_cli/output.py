@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
+from polars_nccl._base.text import UNSAFE, printable, size
 from polars_nccl._cli import progress
-from polars_nccl._text import UNSAFE, printable, size
 
 _FAULT_COUNTS = [["left_out"], ["failed_before", "failed_after"]]
 _CHUNK_ROWS = 100_000

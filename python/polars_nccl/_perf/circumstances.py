@@ -1,19 +1,19 @@
 """The circumstances of launches, such as versions and settings, and where they differ."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import polars as pl
 
-from polars_nccl._labels import resolve_all
-from polars_nccl._launches import LAUNCH, SETTING_COLUMNS, is_setting, settings_of
-from polars_nccl._perf.results import Results, like_keys, merged, with_modes
-from polars_nccl._tables import Columns
+from polars_nccl._data.labels import resolve_all
+from polars_nccl._data.launches import LAUNCH, SETTING_COLUMNS, is_setting, settings_of
+from polars_nccl._data.schemas import Wanted, merged
+from polars_nccl._perf.results import Results, like_keys, with_modes
 
 _OF_TESTS = [
     *("status", "nccl_version", "tests_version", "network", "gpu", "warmup_iters", "iters"),
     *("agg_iters", "validation", "graph_launches", "blocking"),
 ]
-COLUMNS: Mapping[str, Columns] = merged(SETTING_COLUMNS, {"tests": _OF_TESTS})
+COLUMNS: Wanted = merged(SETTING_COLUMNS, {"tests": _OF_TESTS})
 """What the functions here need to have been read with the results."""
 
 # These differ between any two launches.

@@ -5,15 +5,17 @@ Both work on numbered groups, so that no label of the user's can meet a column o
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import polars as pl
 from typing_extensions import Unpack
 
-from polars_nccl._labels import as_list, resolve_all, result_names
-from polars_nccl._launches import LAUNCH
+from polars_nccl._base.errors import InputError
+from polars_nccl._data.dataset import ScanOptions
+from polars_nccl._data.labels import as_list, resolve_all, result_names
+from polars_nccl._data.launches import LAUNCH
 from polars_nccl._perf import failures, ratios
 from polars_nccl._perf.results import MODES, Perf, Results, launch_keys, like_keys, load, with_modes
-from polars_nccl._tables import ScanOptions
 
 MARGIN = 0.05
 VERDICTS = ["slower", "failed", "faster", "inconclusive", "equivalent"]
@@ -25,7 +27,24 @@ _RESULTS = [
     *("placement", "before_us", "after_us", "ratio", "low", "high", "verdict", "slow_hosts"),
 ]
 _TIMES = {"out_of_place": "time_us", "in_place": "in_place_time_us"}
-_KEY_TYPES = {"collective": pl.String(), "nranks": pl.Int64(), "nnodes": pl.Int64()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Criteria:
+    """The arguments of `compare` that say how to judge."""
+
+    by: Sequence[str]
+    margin: float
+    in_place: bool | None
+    keep_wrong: bool
+    varied: Sequence[str] = ()
+    """The columns in which the sides differ by design."""
+
+    @property
+    def placements(self) -> list[str]:
+        if self.in_place is None:
+            return list(_TIMES)
+        return ["in_place" if self.in_place else "out_of_place"]
 
 
 def compare(
@@ -75,53 +94,44 @@ def compare(
     for name, side, is_frame in zip(("before", "after"), (before, after), are_frames, strict=True):
         is_beside_source = is_frame and not all(are_frames)
         sides[name] = load(side, named) if is_beside_source else load(side, named, **options)
-    return compare_results(sides, by=named, margin=margin, in_place=in_place, keep_wrong=keep_wrong)
+    criteria = Criteria(by=named, margin=margin, in_place=in_place, keep_wrong=keep_wrong)
+    return compare_results(sides, criteria)
 
 
-def compare_results(
-    sides: Mapping[str, Results],
-    *,
-    by: Sequence[str],
-    margin: float,
-    in_place: bool | None,
-    keep_wrong: bool,
-    varied: Sequence[str] = (),
-) -> pl.DataFrame:
-    """Compares the sides `before` and `after`, which differ by design in the `varied` columns."""
-    if not 0 <= margin < 1:
-        raise ValueError(f"the margin is a fraction, such as 0.05 for 5%; found {margin}")
+def compare_results(sides: Mapping[str, Results], criteria: Criteria) -> pl.DataFrame:
+    """Compares the sides `before` and `after`."""
+    if not 0 <= criteria.margin < 1:
+        raise InputError(f"the margin is a fraction, such as 0.05 for 5%; found {criteria.margin}")
     used = {mode for side in sides.values() for mode in side.modes()}
-    modes = [mode for mode in MODES if mode in used and mode not in varied]
-    placements = list(_TIMES)
-    if in_place is not None:
-        placements = ["in_place" if in_place else "out_of_place"]
+    modes = [mode for mode in MODES if mode in used and mode not in criteria.varied]
 
     levels, launches = [], []
     for name, side in sides.items():
-        rows = _prepared(side.rows, modes, keep_wrong=keep_wrong)
-        chosen = resolve_all(by, rows.collect_schema().names())
+        rows = _prepared(side.rows, modes, criteria)
+        chosen = resolve_all(criteria.by, rows.collect_schema().names())
         keys = list(dict.fromkeys([*chosen, *like_keys(modes)]))
-        outcomes = _prepared(side.launches, modes, keep_wrong=keep_wrong)
-        shared = dict.fromkeys([*chosen, *launch_keys(modes)])
-        test_keys = [key for key in shared if key in outcomes.collect_schema()]
-        levels.append(_levels(rows, keys, placements).with_columns(side=pl.lit(name)))
-        launches.append(_launches(outcomes, test_keys).with_columns(side=pl.lit(name)))
+        levels.append(_levels(rows, keys, criteria.placements).with_columns(side=pl.lit(name)))
+        endings = _prepared(side.launches, modes, criteria)
+        of_launch = dict.fromkeys([*chosen, *launch_keys(modes)])
+        known = [key for key in of_launch if key in endings.collect_schema()]
+        launches.append(_launches(endings, known).with_columns(side=pl.lit(name)))
     family = [key for key in chosen if key not in like_keys(modes)]
 
-    times = _judge_times(pl.concat(_lined_up(levels, chosen)), family, margin)
+    times = _judge_times(pl.concat(_lined_up(levels, chosen)), family, criteria.margin)
     test_keys = [key for key in _keys_of(launches[0]) if key in _keys_of(launches[1])]
-    outcomes_of_tests = _judge_outcomes(_lined_up(launches, chosen), family, test_keys)
-    return (
-        _joined(times, outcomes_of_tests, test_keys)
-        .select(*keys, *_RESULTS)
-        .sort(keys, nulls_last=True)
-    )
+    outcomes = _judge_outcomes(_lined_up(launches, chosen), family, test_keys)
+    comparison = _joined(times, outcomes, test_keys).select(*keys, *_RESULTS)
+    return comparison.sort(keys, nulls_last=True)
 
 
-def _prepared(frame: pl.LazyFrame, modes: Sequence[str], *, keep_wrong: bool) -> pl.LazyFrame:
+def _prepared(frame: pl.LazyFrame, modes: Sequence[str], criteria: Criteria) -> pl.LazyFrame:
     frame = frame.rename(result_names(frame.collect_schema().names(), _RESULTS))
-    is_left_out = pl.lit(value=False) if keep_wrong else pl.col("wrong_results")
-    return with_modes(frame, modes).cast(_KEY_TYPES).with_columns(left_out=is_left_out)  # type: ignore[arg-type]
+    is_left_out = pl.lit(value=False) if criteria.keep_wrong else pl.col("wrong_results")
+    return with_modes(frame, modes).with_columns(
+        pl.col("collective").cast(pl.String),
+        pl.col("nranks", "nnodes").cast(pl.Int64),
+        left_out=is_left_out,
+    )
 
 
 def _levels(rows: pl.LazyFrame, keys: Sequence[str], placements: Sequence[str]) -> pl.DataFrame:

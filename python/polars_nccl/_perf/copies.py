@@ -11,7 +11,7 @@ time, they follow those of the texts' keys that some rounding of their own time 
 
 import polars as pl
 
-from polars_nccl._launches import LAUNCH
+from polars_nccl._data.launches import LAUNCH
 
 HEADER = [
     *("format", "collective", "nranks", "hosts", "gpu", "nccl_version", "local_time"),
@@ -33,8 +33,8 @@ def originals(launches: pl.DataFrame, perf: pl.LazyFrame) -> pl.Series:
     """For each launch, the row number of the one that stands for it and all its copies.
 
     `launches` has `LAUNCH`, `HEADER`, `status`, `times` (how many), the `pid` of rank 0, a sweep's
-    `started_at`, and its file's `location` and `modified_at`. The one that stands for the others is the fullest, then
-    one that failed, then the text, then the oldest.
+    `started_at`, and its file's `location` and `modified_at`. The one that stands for the others is
+    the fullest, then one that failed, then the text, then the oldest.
     """
     # A launch's `order` is its place by that preference.
     ordered = (

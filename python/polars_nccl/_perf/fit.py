@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import polars as pl
 from typing_extensions import Unpack
 
-from polars_nccl._expressions import busbw
-from polars_nccl._labels import as_list, result_names
+from polars_nccl._data.dataset import ScanOptions
+from polars_nccl._data.expressions import busbw
+from polars_nccl._data.labels import as_list, result_names
 from polars_nccl._perf.results import Perf, load
 from polars_nccl._perf.summary import Grouping, of_results
-from polars_nccl._tables import ScanOptions
 
 _RESULTS = ["sizes", "latency_us", "plateau_busbw_gbs", "plateau_algbw_gbs", "half_bandwidth_bytes"]
 # Each end of a curve is judged by the sizes within this factor of it.

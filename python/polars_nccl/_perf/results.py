@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 import polars as pl
 from typing_extensions import Unpack
 
-from polars_nccl._labels import result_names
-from polars_nccl._later_columns import shown
-from polars_nccl._launches import (
+from polars_nccl._base.errors import ArgumentTypeError
+from polars_nccl._data.dataset import Dataset, ScanOptions, Source
+from polars_nccl._data.labels import result_names
+from polars_nccl._data.later_columns import shown
+from polars_nccl._data.launches import (
     LAUNCH,
     SETTING_COLUMNS,
     is_setting,
@@ -16,8 +18,9 @@ from polars_nccl._launches import (
     settings_of,
     with_settings,
 )
+from polars_nccl._data.schemas import Wanted, merged
+from polars_nccl._data.stages import NO_PROBE
 from polars_nccl._perf.copies import HEADER, originals
-from polars_nccl._tables import Columns, ScanOptions, Source, Tables
 
 Perf = Source | pl.DataFrame | pl.LazyFrame
 
@@ -28,14 +31,13 @@ FACTS = [
     *(*MODES, "modified_at", "wrong_results"),
 ]
 """The columns that `results` adds to `perf`."""
-LAUNCH_TIMES = ["cpu_time_us", "in_place_cpu_time_us"]
-# A sweep's probes run with logging on, which slows them.
-NO_PROBE = pl.col("stage").ne_missing("probe")
+_LAUNCH_TIMES = ["cpu_time_us", "in_place_cpu_time_us"]
 
+_IS_RANK_0 = pl.col("rank") == 0
 _TEST_KEYS = ["collective", "nranks", "nnodes", "gpu"]
 _ROW_KEYS = ["dtype", "redop", "size_bytes"]
 _PERF_COLUMNS = [
-    *("test", "collective", "nranks", "nnodes", *_ROW_KEYS, "local_time", *LAUNCH_TIMES),
+    *("collective", "nranks", "nnodes", *_ROW_KEYS, "local_time", *_LAUNCH_TIMES),
     *("time_us", "busbw_gbs", "wrong", "in_place_time_us", "in_place_busbw_gbs", "in_place_wrong"),
 ]
 _TEST_COLUMNS = [
@@ -58,6 +60,23 @@ class Results:
     """At least a row for each launch, rowless ones too if they are known."""
     tables: Mapping[str, pl.LazyFrame] = field(default_factory=dict)
     """Other tables that were read in the same pass."""
+
+    def count_launches(self) -> int:
+        return self._count(pl.lit(value=True))
+
+    def count_wrong(self) -> int:
+        return self._count(pl.col("wrong_results"))
+
+    def count_failed(self) -> int:
+        return self._count((pl.col("status") != "passed") | pl.col("wrong_results"))
+
+    def _count(self, condition: pl.Expr) -> int:
+        return self.launches.filter(condition).select(LAUNCH).unique().collect().height
+
+    def has_launch_times(self) -> bool:
+        """Whether some launch ran with `-C 1`, which times the call and not the operation."""
+        is_timed = pl.any_horizontal(pl.col(_LAUNCH_TIMES).is_not_null())
+        return bool(self.rows.select(is_timed.any()).collect().item())
 
     def modes(self) -> list[str]:
         """The `MODES` in which some launch departs from the default."""
@@ -88,15 +107,17 @@ def results(source: Source, **options: Unpack[ScanOptions]) -> pl.LazyFrame:
     >>> pn.results(both).select("size_bytes", "status", "format").collect().rows()
     [(1024, 'passed', 'text'), (32768, 'passed', 'text'), (1048576, 'passed', 'text')]
     """
-    return shown(read_results(Tables(source, **options), {"perf": None}).rows)
+    return shown(read_results(Dataset.open(source, **options), {"perf": None}).rows)
 
 
 def load(perf: Perf, named: Sequence[str] = (), **options: Unpack[ScanOptions]) -> Results:
     """The results of a source, with the `named` columns; or a frame, taken as it is."""
     if not isinstance(perf, pl.DataFrame | pl.LazyFrame):
-        return read_results(Tables(perf, **options), {}, named)
+        return read_results(Dataset.open(perf, **options), {}, named)
     if options:
-        raise TypeError(f"{', '.join(options)} applies to a source; pass it to scan instead")
+        raise ArgumentTypeError(
+            f"{', '.join(options)} applies to a source; pass it to scan instead"
+        )
     return of_frame(perf.lazy())
 
 
@@ -136,69 +157,59 @@ def with_modes(frame: pl.LazyFrame, modes: Sequence[str]) -> pl.LazyFrame:
 
 
 def read_results(
-    tables: Tables,
-    others: Mapping[str, Columns],
+    dataset: Dataset,
+    others: Wanted,
     named: Sequence[str] = (),
-    only: Mapping[str, pl.Expr] | None = None,
+    keep: Mapping[str, pl.Expr] | None = None,
 ) -> Results:
     """Reads the results, and `others` in the same pass.
 
     `named` are the labels, columns or settings that the rows must have. `others` may ask for more
-    columns of `perf` and `tests`. `only` is as for `Tables.read`.
+    columns of `perf` and `tests`. `keep` is as for `Dataset.batches`.
     """
-    settings = [name for name in dict.fromkeys(named) if is_setting(name)]
-    settings = [name for name in settings if name not in tables.labels]
-    frames = tables.read(_wanted(tables, others, named), only)
-    renamed = result_names(tables.labels, ["wrong_results"])
-    frames = {name: frame.rename(renamed) for name, frame in frames.items()}
-    if "stage" in tables.labels and not tables.is_selected_by("stage"):
-        frames = {name: frame.filter(NO_PROBE) for name, frame in frames.items()}
+    frames = dataset.collect(
+        _wanted(dataset, others, named), {"devices": _IS_RANK_0, **(keep or {})}
+    )
+    renamed = result_names(dataset.labels, ["wrong_results"])
+    tables = {name: frame.lazy().rename(renamed, strict=False) for name, frame in frames.items()}
+    if dataset.selection is None or "stage" not in dataset.selection.names:
+        for name, frame in frames.items():
+            if "stage" in frame.columns:
+                tables[name] = tables[name].filter(NO_PROBE)
 
     labels = list(renamed.values())
-    tests = frames["tests"]
+    settings = [name for name in dict.fromkeys(named) if is_setting(name) and name not in labels]
     if settings:
-        tests = with_settings(tests, settings_of(frames), settings)
-    launches = _each_launch_once(frames | {"tests": tests}, [*labels, *settings]).lazy()
+        tables["tests"] = with_settings(tables["tests"], settings_of(tables), settings)
+    launches = _each_launch_once(tables, [*labels, *settings]).lazy()
 
-    perf = tables.measurements(frames["perf"]).drop(labels)
-    own = perf.collect_schema().names()
+    perf = dataset.measurements(tables["perf"]).drop("file", *labels, strict=False)
+    own = [name for name in perf.collect_schema() if name != "file_id"]
     asked = [name for name in named if name in launches.collect_schema()]
-    facts = [name for name in dict.fromkeys([*FACTS, *asked]) if name not in (*own, *labels)]
+    origin = ["file", "file_id", *labels]
+    facts = [name for name in dict.fromkeys([*FACTS, *asked]) if name not in (*origin, *own)]
     # No label can bear this name, since none holds a blank.
     started = pl.col("local_time").alias("launch time")
     rows = (
-        perf.join(launches.select(*LAUNCH, *labels, *facts, started), LAUNCH, maintain_order="left")
+        perf.join(launches.select(*origin, "test", *facts, started), LAUNCH, maintain_order="left")
         .with_columns(local_time=pl.coalesce("local_time", "launch time"), **same_spelling())
-        .select(*own[:2], *labels, *own[2:], *facts)
+        .select(*origin, *own, *facts)
     )
-    return Results(rows=rows, launches=launches, tables=frames)
+    return Results(rows=rows, launches=launches, tables=tables)
 
 
-def _wanted(
-    tables: Tables, others: Mapping[str, Columns], named: Sequence[str]
-) -> dict[str, Columns]:
-    wanted: dict[str, Columns] = {
-        "perf": _PERF_COLUMNS,
-        "tests": _TEST_COLUMNS,
-        "devices": ["test", "rank", "pid"],
-        "files": ["location", "modified_at"],
-        "commands": ["started_at"],
+def _wanted(dataset: Dataset, others: Wanted, named: Sequence[str]) -> Wanted:
+    own = {
+        "perf": [*LAUNCH, *_PERF_COLUMNS],
+        "tests": [*dataset.origin, *_TEST_COLUMNS],
+        "devices": [*LAUNCH, "rank", "pid"],
+        "files": ["file_id", "location", "modified_at"],
+        "commands": ["file_id", "started_at"],
     }
-    demands = [others]
-    if set(named) - {*tables.labels, *_PERF_COLUMNS, *FACTS} or tables.selects_measurements:
-        demands += [{"perf": None, "tests": None}, SETTING_COLUMNS]
-    for demand in demands:
-        wanted = merged(wanted, demand)
-    return wanted
-
-
-def merged(one: Mapping[str, Columns], other: Mapping[str, Columns]) -> dict[str, Columns]:
-    """The tables and columns that either of two requests asks for."""
-    both = dict(one)
-    for table, columns in other.items():
-        earlier = both.get(table, [])
-        both[table] = None if earlier is None or columns is None else [*earlier, *columns]
-    return both
+    chosen = dataset.selection.names if dataset.selection else ()
+    if {*named, *chosen} - {*dataset.origin, *_PERF_COLUMNS, *FACTS}:
+        return merged(own, others, {"perf": None, "tests": None}, SETTING_COLUMNS)
+    return merged(own, others)
 
 
 def _each_launch_once(frames: Mapping[str, pl.LazyFrame], inherited: list[str]) -> pl.DataFrame:
@@ -213,7 +224,7 @@ def _each_launch_once(frames: Mapping[str, pl.LazyFrame], inherited: list[str]) 
         times=pl.sum_horizontal(times).cast(pl.Int64),
         wrong=pl.max_horizontal(pl.max("wrong"), pl.max("in_place_wrong")),
     )
-    pids = frames["devices"].filter(rank=0).group_by(LAUNCH).agg(pl.min("pid"))
+    pids = frames["devices"].group_by(LAUNCH).agg(pl.min("pid"))
     files = frames["files"].select("file_id", "location", "modified_at").unique("file_id")
     starts = frames["commands"].group_by("file_id").agg(pl.min("started_at"))
     evidence = (

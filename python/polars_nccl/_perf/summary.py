@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import polars as pl
 from typing_extensions import Unpack
 
-from polars_nccl._expressions import median, stats
-from polars_nccl._inspector import TIMED
-from polars_nccl._labels import as_list, matching, resolve_all, result_names
-from polars_nccl._launches import LAUNCH
+from polars_nccl._base.errors import ArgumentTypeError, InputError
+from polars_nccl._data.dataset import Dataset, ScanOptions
+from polars_nccl._data.expressions import median, stats
+from polars_nccl._data.labels import as_list, matching, resolve_all, result_names
+from polars_nccl._data.launches import LAUNCH
+from polars_nccl._data.schemas import Wanted
 from polars_nccl._perf.results import Perf, Results, like_keys, load, read_results, with_modes
-from polars_nccl._tables import Columns, ScanOptions, Tables
+from polars_nccl._timing.inspector import TIMED
 
 _SPAN_KEYS = ["side", "event", "size_bytes"]
 _SPAN_COLUMNS = [*_SPAN_KEYS, "event_id", "duration_ns", "bandwidth_gbs", "damaged"]
@@ -87,10 +89,12 @@ def summarize(
     """
     grouping = Grouping(by=as_list(by), baseline=baseline, in_place=in_place, keep_wrong=keep_wrong)
     if not isinstance(perf, pl.DataFrame | pl.LazyFrame):
-        results = read_measurements(Tables(perf, **options), grouping)
+        results = read_measurements(Dataset.open(perf, **options), grouping)
         return summary_of(results, measured_tables(results)[0], grouping)
     if options:
-        raise TypeError(f"{', '.join(options)} applies to a source; pass it to scan instead")
+        raise ArgumentTypeError(
+            f"{', '.join(options)} applies to a source; pass it to scan instead"
+        )
     columns = set(perf.collect_schema())
     if {"event_id", "duration_ns"} <= columns:
         return _of_spans(perf.lazy(), grouping)
@@ -100,15 +104,15 @@ def summarize(
 
 
 def read_measurements(
-    tables: Tables, grouping: Grouping, others: Mapping[str, Columns] | None = None
+    dataset: Dataset, grouping: Grouping, others: Wanted | None = None
 ) -> Results:
     """The results, with the other tables that can be summarized, and `others`."""
-    needs_all_columns = bool(set(grouping.named) - set(tables.labels))
+    needs_all_columns = bool(set(grouping.named) - set(dataset.labels))
     wanted = dict(others or {})
-    wanted["calls"] = None if needs_all_columns else _CALL_COLUMNS
-    if tables.has_dumps:
-        wanted["npkit_spans"] = None if needs_all_columns else _SPAN_COLUMNS
-    return read_results(tables, wanted, grouping.named, only={"calls": TIMED})
+    wanted["calls"] = None if needs_all_columns else [*dataset.origin, *_CALL_COLUMNS]
+    if dataset.has_dumps:
+        wanted["npkit_spans"] = None if needs_all_columns else [*dataset.origin, *_SPAN_COLUMNS]
+    return read_results(dataset, wanted, grouping.named, keep={"calls": TIMED})
 
 
 def measured_tables(results: Results) -> list[str]:
@@ -123,7 +127,7 @@ def summary_of(results: Results, table: str, grouping: Grouping) -> pl.LazyFrame
     baseline = grouping.baseline
     if baseline and _is_empty(frame.filter(matching(baseline, frame.collect_schema()))):
         wanted = " and ".join(f"{name}={value}" for name, value in baseline.items())
-        raise ValueError(f"no measured run has the baseline's {wanted}")
+        raise InputError(f"no measured run has the baseline's {wanted}")
     if table == "npkit_spans":
         return _of_spans(frame, grouping)
     if table == "calls":

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polars_nccl._expressions import busbw
-from polars_nccl._hostlist import natural
-from polars_nccl._labels import resolve_all
+from polars_nccl._base.hosts import natural
+from polars_nccl._base.text import counted, listed, size
+from polars_nccl._data.dataset import Dataset
+from polars_nccl._data.expressions import busbw
+from polars_nccl._data.labels import resolve_all
 from polars_nccl._perf.results import MODES, Results, like_keys, with_modes
 from polars_nccl._perf.summary import EVENT
-from polars_nccl._suspects import Survey
 from polars_nccl._suspects.explain import Explanation
 from polars_nccl._suspects.groups import Group
-from polars_nccl._tables import LAUNCH, Tables
-from polars_nccl._text import counted, listed, size
+from polars_nccl._suspects.survey import Survey
 
 _MOST_PANELS = 12
 MOST_SERIES = 10
@@ -59,7 +59,7 @@ def curves(results: Results, by: Sequence[str], *, keep_wrong: bool = False) -> 
     perf = with_modes(results.rows, modes)
     notes = [f"There is a line for each {' and '.join(by)}."] if by else []
     if not keep_wrong:
-        wrong = perf.filter("wrong_results").select(LAUNCH).unique().collect().height
+        wrong = results.count_wrong()
         if wrong:
             notes.append(f"Left out: {counted(wrong, 'run')} with wrong results.")
         perf = perf.filter(~pl.col("wrong_results"))
@@ -164,14 +164,14 @@ def _cells(groups: Sequence[Group], explanation: Explanation) -> pl.DataFrame:
     return cells.with_columns(row=names.gather(cells["y"]), column=names.gather(cells["x"]))
 
 
-def paths(tables: Tables) -> Plot:
+def paths(dataset: Dataset) -> Plot:
     """The distinct matrices that hosts logged."""
     columns = ["test", "host", "source", "target", "bandwidth_gbs", "path_type"]
     machine = ["file", "file_id", "test", "host"]
     ends = pl.col("source").str.starts_with("GPU") & pl.col("target").str.contains("^(GPU|NET)")
-    logged = tables.read({"paths": columns}, {"paths": ends})["paths"].select(
-        "file", "file_id", *columns
-    )
+    logged = dataset.collect({"paths": ["file", "file_id", *columns]}, {"paths": ends})[
+        "paths"
+    ].lazy()
     # NCCL prints the paths again once it has dropped what the job cannot use.
     logged = logged.unique([*machine, "source", "target"], keep="last", maintain_order=True)
     kind = pl.struct(columns[2:]).hash().sum().over(machine)
@@ -190,14 +190,17 @@ def paths(tables: Tables) -> Plot:
     )
 
 
-def events(tables: Tables) -> Plot:
-    if not tables.has_dumps:
+def events(dataset: Dataset) -> Plot:
+    if not dataset.has_dumps:
         return Plot(pl.DataFrame())
     columns = ["rank", "side", "event", "event_id", "duration_ns"]
-    spans = tables.read({"npkit_spans": [*columns, "damaged"]}, {"npkit_spans": ~pl.col("damaged")})
+    spans = dataset.collect(
+        {"npkit_spans": ["file", *columns, "damaged"]}, {"npkit_spans": ~pl.col("damaged")}
+    )
     time = pl.col("duration_ns") / 1e3
     rows = (
         spans["npkit_spans"]
+        .lazy()
         .group_by("file", "rank", event=pl.format("{} ({})", EVENT, pl.col("side").cast(pl.String)))
         .agg(time=time.median(), total_ms=time.sum() / 1e3, samples=pl.len())
         .filter(pl.col("time") > 0)

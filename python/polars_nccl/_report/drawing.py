@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from polars_nccl._extras import need
+from polars_nccl._base.errors import InputError
+from polars_nccl._base.extras import need
 from polars_nccl._report.data import Plot
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ _PATH_TYPES = ["LOC", "NVL", "XGMI", "NVB", "C2C", "PIX", "PXB", "P2C", "PXN", "
 
 def _grid(plot: Plot, draw: Callable[[pl.DataFrame, alt.Chart], Any], width: int) -> Grid:
     if plot.rows.is_empty():
-        raise ValueError("the source has no data for this chart")
+        raise InputError("the source has no data for this chart")
     panels = []
     for (title,), rows in plot.rows.group_by("panel", maintain_order=True):
         # Inline values are free of Altair's limit of 5,000 rows.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 from string import Template
 
-from polars_nccl._text import printable
+from polars_nccl._base.text import printable
 
 _MOST_ROWS = 200
 _OPEN_ROWS = 8

@@ -4,7 +4,3 @@
 of one test into `groups`, with `rounds` and `history` for the passing of time and `slight` for
 small but steady losses. `explain` finds the simplest causes, and `rows` puts them into words.
 """
-
-from polars_nccl._suspects.survey import Survey, survey, suspects
-
-__all__ = ["Survey", "survey", "suspects"]

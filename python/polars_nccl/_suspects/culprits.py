@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from polars_nccl._hostlist import natural
+from polars_nccl._base.hosts import natural
 from polars_nccl._suspects.chance import RARE, Noise, Sample, chance_of_bad_runs, chance_of_slowness
 from polars_nccl._suspects.groups import Group, bad_among, by_host, by_round, runs_of
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from polars_nccl._hostlist import natural
+from polars_nccl._base.hosts import natural
 from polars_nccl._suspects.chance import Noise, Sample
 from polars_nccl._suspects.culprits import Fleet, Suspect, blame_hosts, confirm_hosts, fitful_hosts
 from polars_nccl._suspects.groups import Group, bad_among, hosts_of, runs_of

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import median
 
-from polars_nccl._hostlist import natural
+from polars_nccl._base.hosts import natural
 
 
 @dataclass(slots=True, eq=False)

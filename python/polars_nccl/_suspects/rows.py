@@ -8,12 +8,12 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from polars_nccl._hostlist import compress
+from polars_nccl._base.hosts import compress
+from polars_nccl._base.text import counted
 from polars_nccl._suspects.culprits import Suspect
 from polars_nccl._suspects.explain import Explanation
 from polars_nccl._suspects.groups import Run, bad_among, by_round, median_of, runs_of
 from polars_nccl._suspects.strata import Stratum
-from polars_nccl._text import counted
 
 SCHEMA = pl.Schema(
     {

@@ -6,12 +6,13 @@ from datetime import timedelta
 
 import polars as pl
 
-from polars_nccl._labels import resolve_all, result_names
+from polars_nccl._data.dataset import Dataset
+from polars_nccl._data.labels import resolve_all, result_names
+from polars_nccl._data.launches import LAUNCH
 from polars_nccl._perf.results import MODES, read_results
 from polars_nccl._suspects.groups import Run
 from polars_nccl._suspects.speeds import speeds
 from polars_nccl._suspects.strata import Stratum, stratum_of
-from polars_nccl._tables import LAUNCH, Tables
 
 _TEST = ["collective", "nranks", "nnodes"]
 # Launches that differ in these are never each other's reference. Old versions print no modes.
@@ -51,9 +52,9 @@ class Judged:
         return [key for key in self.keys.columns if key not in _TEST]
 
 
-def judge(tables: Tables, by: Sequence[str], margin: float, reserved: Collection[str]) -> Judged:
+def judge(dataset: Dataset, by: Sequence[str], margin: float, reserved: Collection[str]) -> Judged:
     """A key that is named like one of the `reserved` columns gets a prefix."""
-    results = read_results(tables, {"tests": _COLUMNS}, by)
+    results = read_results(dataset, {"tests": _COLUMNS}, by)
     tests = results.launches.collect()
     chosen = resolve_all(by, [name for name in tests.columns if name != "hosts"])
     chosen = [name for name in dict.fromkeys(chosen) if name not in _TEST]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
-from polars_nccl._hostlist import natural
+from polars_nccl._base.hosts import natural
 from polars_nccl._suspects.groups import Group
 
 # How strongly each two nodes attract each other. A node is a host or a cluster of hosts.

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from polars_nccl._tables import LAUNCH
+from polars_nccl._data.launches import LAUNCH
 
 # Rates that are within this share of each other belong to one mode.
 _MODE_WIDTH = 0.11

@@ -10,16 +10,17 @@ from functools import cached_property
 import polars as pl
 from typing_extensions import Unpack
 
-from polars_nccl._hostlist import natural, read_hosts
-from polars_nccl._labels import as_list
+from polars_nccl._base.errors import InputError
+from polars_nccl._base.hosts import natural, read_hosts
+from polars_nccl._base.text import counted
+from polars_nccl._data.dataset import Dataset, ScanOptions, Source
+from polars_nccl._data.labels import as_list
 from polars_nccl._suspects.culprits import Suspect
 from polars_nccl._suspects.explain import Explanation, explain
 from polars_nccl._suspects.rows import SCHEMA, Row, rows_of
 from polars_nccl._suspects.runs import Judged, judge
-from polars_nccl._tables import ScanOptions, Source, Tables
-from polars_nccl._text import counted
 
-_MARGIN = 0.15
+MARGIN = 0.15
 _VERDICTS = ["good", "bad", "fabric", "retest", "untested"]
 
 
@@ -98,7 +99,7 @@ def suspects(
     source: Source,
     *,
     by: str | Sequence[str] | None = None,
-    margin: float = _MARGIN,
+    margin: float = MARGIN,
     hosts: str | Sequence[str] | None = None,
     per_host: bool = False,
     **options: Unpack[ScanOptions],
@@ -133,20 +134,20 @@ def suspects(
     >>> pn.suspects("examples/pairs", per_host=True).row(2)
     ('gpu03', 'bad')
     """
-    found = survey(Tables(source, **options), by, margin, as_list(hosts))
+    found = survey(Dataset.open(source, **options), by, margin, as_list(hosts))
     found.warn_of_gaps()
     return found.host_table() if per_host else found.table
 
 
 def survey(
-    tables: Tables,
+    dataset: Dataset,
     by: str | Sequence[str] | None,
-    margin: float = _MARGIN,
+    margin: float = MARGIN,
     hosts: Sequence[str] = (),
 ) -> Survey:
     if not 0 < margin < 1:
-        raise ValueError(f"the margin is a fraction, such as 0.15 for 15%; found {margin}")
-    read_text = tables.storage.native.read_text
+        raise InputError(f"the margin is a fraction, such as 0.15 for 15%; found {margin}")
+    read_text = dataset.storage.native.read_text
     expected = [host for text in hosts for host in read_hosts(text, read_text)]
-    judged = judge(tables, as_list(by), margin, SCHEMA.names())
+    judged = judge(dataset, as_list(by), margin, SCHEMA.names())
     return Survey(judged, [explain(stratum) for stratum in judged.strata], expected)

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from polars_nccl._base.config import only_keys, read_toml
+from polars_nccl._base.errors import InputError
+from polars_nccl._base.storage import Storage, local_path
 from polars_nccl._check import expectations
 from polars_nccl._check.expectations import Expectation
-from polars_nccl._storage import Storage, local_path
-from polars_nccl._toml import only_keys, read_toml
 from polars_nccl._topo.edits import EDITS
 
 _KEYS = [
@@ -89,33 +90,33 @@ def _text(value: object, what: str) -> str:
     # The value may be a secret, so no message quotes it.
     if not isinstance(value, str | int | float):
         kind = "table" if isinstance(value, Mapping) else type(value).__name__
-        raise ValueError(f"{what} must be a text or a number, not a {kind}")
+        raise InputError(f"{what} must be a text or a number, not a {kind}")
     if "\0" in str(value):
-        raise ValueError(f"{what} must not hold a zero byte")
+        raise InputError(f"{what} must not hold a zero byte")
     return str(int(value) if isinstance(value, bool) else value)
 
 
 def _command(value: object, what: str) -> list[str]:
     if not isinstance(value, list) or not value:
-        raise ValueError(f'{what} must be a list of arguments, like ["all_reduce_perf", "-g", "4"]')
+        raise InputError(f'{what} must be a list of arguments, like ["all_reduce_perf", "-g", "4"]')
     return [_text(argument, f"each argument of {what}") for argument in value]
 
 
 def _env(value: object, what: str) -> dict[str, str]:
     if not isinstance(value, Mapping) or not all(re.fullmatch(r"\w+", name) for name in value):
-        raise ValueError(f'{what} must look like {{ NCCL_ALGO = "Ring" }}')
+        raise InputError(f'{what} must look like {{ NCCL_ALGO = "Ring" }}')
     return {name: _text(setting, f"{what}.{name}") for name, setting in value.items()}
 
 
 def _named(value: object, what: str) -> dict[str, object]:
     """The names become those of folders and files, perhaps on a disk that ignores letter case."""
     if not isinstance(value, Mapping):
-        raise ValueError(f"{what} must be a table of names, like [{what}] or [{what}.NAME]")
+        raise InputError(f"{what} must be a table of names, like [{what}] or [{what}.NAME]")
     for name in value:
         if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
-            raise ValueError(f"a name in {what} may have letters, digits and _.+-, unlike {name!r}")
+            raise InputError(f"a name in {what} may have letters, digits and _.+-, unlike {name!r}")
     if len({name.lower() for name in value}) < len(value):
-        raise ValueError(f"the names in {what} must differ by more than letter case")
+        raise InputError(f"the names in {what} must differ by more than letter case")
     return dict(value)
 
 
@@ -132,7 +133,7 @@ def _path(value: object, folder: Path, what: str) -> Path:
 def _positive(value: object, kinds: tuple[type, ...], what: str, most: int) -> float:
     if type(value) not in kinds or not isinstance(value, int | float) or not 0 < value <= most:
         whole = "" if float in kinds else "whole "
-        raise ValueError(
+        raise InputError(
             f"{what} must be a {whole}number above 0 and up to {most:,}, not {value!r}"
         )
     return value

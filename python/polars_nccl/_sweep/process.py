@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from polars_nccl._sweep import masked
+from polars_nccl._data.stages import masked
 
 _INHERITED = ("NCCL_", "TORCH_NCCL_", "RCCL_")
 # A launcher needs a moment to end its ranks on other hosts. Someone who interrupts will not wait.

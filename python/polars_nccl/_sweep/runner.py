@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from polars_nccl._base.errors import InputError
+from polars_nccl._base.files import replacing
 from polars_nccl._check.expectations import rehearse
-from polars_nccl._files import replacing
-from polars_nccl._sweep import Record, masked, outcome, process
+from polars_nccl._data.stages import Record, masked, outcome
+from polars_nccl._sweep import process
 from polars_nccl._sweep.plan import Plan
 from polars_nccl._sweep.steps import Step, digest, environment, shown, topology_file, topology_of
 
@@ -66,7 +68,7 @@ def run(plan: Plan, steps: Sequence[Step], retry: bool, tell: Callable[[str], No
                 tell(title)
                 record = _perform(plan, step, topology)
             elif record["digest"] != digest(step, topology):
-                raise ValueError(
+                raise InputError(
                     f"{step.log.parent} was run with another command, setting or topology; "
                     "delete it, or choose another --output"
                 )
@@ -84,7 +86,7 @@ def _locked(folder: Path) -> Iterator[None]:
         try:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise ValueError(f"another sweep is writing to {folder}") from None
+            raise InputError(f"another sweep is writing to {folder}") from None
         except OSError:
             pass  # Some clusters' file systems have no locks.
         yield

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from polars_nccl import _native
-from polars_nccl._sweep import SAVE_LOG
+from polars_nccl._base.errors import InputError
+from polars_nccl._data.stages import SAVE_LOG
 from polars_nccl._sweep.plan import Plan, Probe, Variant
 from polars_nccl._topo import edits
 from polars_nccl._topo.topology import Topology
@@ -74,7 +75,7 @@ def topology_of(plan: Plan, variant: Variant | None) -> bytes | None:
     if variant is None or not (variant.topology or variant.edits):
         return None
     if not variant.topology and not _detected(plan).exists():
-        raise ValueError(
+        raise InputError(
             f"NCCL wrote no topology to edit; see {_detected(plan).with_name(_LOG)}, "
             "or give the plan a topology"
         )
@@ -84,7 +85,7 @@ def topology_of(plan: Plan, variant: Variant | None) -> bytes | None:
         try:
             topology = edits.apply(topology, edit, text)
         except ValueError as error:
-            raise ValueError(f"variants.{variant.name}.edits.{edit}: {error}") from None
+            raise InputError(f"variants.{variant.name}.edits.{edit}: {error}") from None
     return str(topology).encode()
 
 

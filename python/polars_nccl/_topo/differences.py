@@ -1,8 +1,13 @@
 """How topologies differ."""
 
+import warnings
 from collections.abc import Mapping
 
 import polars as pl
+
+from polars_nccl._base.errors import InputError
+from polars_nccl._data.dataset import Dataset
+from polars_nccl._topo.topology import Topology
 
 _HARDWARE = [
     *("parent", "pci_class", "vendor", "device_id", "link_speed", "link_width"),
@@ -88,20 +93,36 @@ def differences(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def fleet_groups(tables: Mapping[str, pl.LazyFrame]) -> tuple[pl.DataFrame, pl.DataFrame]:
+def between(
+    first: Topology, second: Topology, nccl_version: str | None, env: Mapping[str, object]
+) -> pl.DataFrame:
+    """How two machines differ in their devices, links and paths."""
+    has_gpus = all(topology.nodes.filter(kind="gpu").height for topology in (first, second))
+    if not has_gpus:
+        warnings.warn("a skeleton has no paths to compare", stacklevel=1)
+    facts = []
+    for topology in (first, second):
+        parts = [describe(topology.nodes, topology.links)]
+        if has_gpus:
+            parts.append(describe_paths(topology.paths(nccl_version, env)))
+        facts.append(pl.concat(parts, how="diagonal"))
+    return differences(*facts)
+
+
+def fleet_groups(dataset: Dataset) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The machines by fingerprint, commonest first, and how each group differs from that one."""
+    tables = dataset.collect(dict.fromkeys(TABLES))
     groups = (
         tables["topologies"]
         .sort("file", "file_id")
         .group_by("fingerprint", maintain_order=True)
         .agg(machines=pl.len().cast(pl.Int64), files=pl.col("file"), file_id=pl.first("file_id"))
         .sort("machines", descending=True, maintain_order=True)
-        .collect()
     )
     if groups.is_empty():
-        raise ValueError("the source holds no whole topology XML")
+        raise InputError("the source holds no whole topology XML")
     sample = pl.col("file_id").is_in(groups["file_id"].implode())
-    nodes, links = (tables[name].filter(sample).collect() for name in TABLES[1:])
+    nodes, links = (tables[name].filter(sample) for name in TABLES[1:])
     facts = [
         describe(nodes.filter(file_id=id_), links.filter(file_id=id_)) for id_ in groups["file_id"]
     ]

@@ -2,6 +2,7 @@
 
 import re
 
+from polars_nccl._base.errors import InputError
 from polars_nccl._topo.topology import Topology
 
 EDITS = ["nvlink-count", "keep-pairs", "disable-nvlink", "pci-width", "pci-speed", "remove"]
@@ -19,7 +20,7 @@ def apply(topology: Topology, edit: str, text: str) -> Topology:
     if edit == "pci-speed":
         return topology.set_pci(devices, speed=value)
     if not re.fullmatch(r"x?\d{1,9}", value):
-        raise ValueError(f"--{edit} expects a number of lanes, found {value!r}")
+        raise InputError(f"--{edit} expects a number of lanes, found {value!r}")
     number = int(value.removeprefix("x"))
     if edit == "pci-width":
         return topology.set_pci(devices, width=number)

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping
 import polars as pl
 
 from polars_nccl import _native
-from polars_nccl._files import replacing
-from polars_nccl._storage import Location, Storage, StorageOptions, local_path
+from polars_nccl._base.errors import ArgumentTypeError, InputError
+from polars_nccl._base.files import replacing
+from polars_nccl._base.storage import Location, Storage, StorageOptions, local_path
 
 Device = int | str
 Devices = Device | Iterable[Device]
@@ -36,7 +37,7 @@ class Topology:
 
     def __init__(self, _xml: _native.Topology, /) -> None:
         if not isinstance(_xml, _native.Topology):
-            raise TypeError("open a topology with Topology.read(path)")
+            raise ArgumentTypeError("open a topology with Topology.read(path)")
         self._xml = _xml
 
     @classmethod
@@ -130,7 +131,7 @@ class Topology:
         if pairs is None:
             return Topology(self._xml.nvlink_count(count, _names(gpus)))
         if gpus is not None:
-            raise ValueError("give gpus or pairs, not both")
+            raise InputError("give gpus or pairs, not both")
         return Topology(self._xml.pair_count(count, _pairs(pairs)))
 
     def keep_gpu_pairs(self, pairs: Pairs) -> Topology:
@@ -165,7 +166,7 @@ class Topology:
         [4, 16, 16, 16]
         """
         if width is None and speed is None:
-            raise ValueError("give a width or a speed")
+            raise InputError("give a width or a speed")
         xml, names = self._xml, _names(devices)
         if width is not None:
             xml = xml.pci_width(width, names)
@@ -204,5 +205,5 @@ def _names(devices: Devices | None) -> list[str]:
 def _pairs(pairs: Pairs) -> list[list[str]]:
     named = [_names(pair) for pair in pairs]
     if any(len(pair) != 2 for pair in named):
-        raise ValueError("expected pairs of GPUs, like [(0, 1), (2, 3)]")
+        raise InputError("expected pairs of GPUs, like [(0, 1), (2, 3)]")
     return named

@@ -1,0 +1,1 @@
+"""Sources as tables: reading, labelling, choosing and archiving them."""

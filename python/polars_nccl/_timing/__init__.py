@@ -1,0 +1,1 @@
+"""When ranks entered and left their calls: clocks, stragglers and traces."""

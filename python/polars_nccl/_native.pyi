@@ -55,6 +55,10 @@ class Topology:
     def __init__(self, xml: str) -> None: ...
     @staticmethod
     def read(path: str, storage: Storage) -> Topology: ...
+    @staticmethod
+    def path_types() -> list[str]: ...
+    @staticmethod
+    def transfer_rate(link_speed: str) -> float | None: ...
     def xml(self) -> str: ...
     def table(self, name: str) -> Batches: ...
     def paths(self, version: str | None, env: dict[str, str]) -> tuple[Batches, list[str]]: ...
@@ -66,22 +70,36 @@ class Topology:
     def pci_speed(self, speed: str, devices: list[str]) -> Topology: ...
     def remove(self, devices: list[str]) -> Topology: ...
 
+class _TraceProcess(TypedDict):
+    file_id: int
+    rank: int
+    pid: int
+    name: str
+    offset_ns: int
+
+class _TracePlan(TypedDict):
+    dialect: str
+    processes: list[_TraceProcess]
+    origin_ns: int
+    window: tuple[int, int] | None
+    events: list[str] | None
+    gzip: bool
+
+class _TraceCounts(TypedDict):
+    drawn: int
+    timeless: int
+
+class _SurveyedRank(TypedDict):
+    file: str
+    first_start_ns: int | None
+
 class TraceWriter:
-    def __init__(
-        self,
-        path: Path,
-        gzip: bool,
-        dialect: str,
-        processes: list[tuple[int, int, int, str, int]],
-        origin_ns: int,
-        window: tuple[int, int] | None,
-        events: list[str] | None,
-    ) -> None: ...
+    def __init__(self, path: Path, plan: _TracePlan) -> None: ...
     def write(self, frame: pl.DataFrame | Batches) -> None: ...
-    def finish(self) -> tuple[int, int]: ...
+    def finish(self) -> _TraceCounts: ...
 
 class TraceSurvey:
-    ranks: dict[tuple[int, int], tuple[str, int | None]]
+    ranks: dict[tuple[int, int], _SurveyedRank]
     events: set[str]
     def add(self, frame: pl.DataFrame | Batches) -> None: ...
 

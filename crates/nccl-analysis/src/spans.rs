@@ -1,4 +1,11 @@
 //! Pairs entries with their exits, and notices where records cannot be trusted.
+//!
+//! A profiler writes one record, the *entry*, when something begins, and another, the *exit*, when it
+//! ends. Together they are a *span*. Records get lost, and writers that share a buffer overwrite each
+//! other's. Each sign of that is a *fault*, and a span with a fault between its halves is damaged.
+//!
+//! [`Nested`] pairs a GPU's records and [`overlapping`] a CPU's. Both run once for each of millions of
+//! records, so the path of a sound record is inlined and the others are cold.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -70,10 +77,12 @@ pub struct Paired {
     pub raced: Tally,
 }
 
-const OPEN: u32 = u32::MAX;
+/// In place of an exit that has not come yet, and of the place of a span that is not kept.
+const NONE: u32 = u32::MAX;
 /// Far more than blocks that race can keep open. It bounds the search for an exit's entry.
 const MOST_OPEN: usize = 256;
 
+/// An entry that waits for its exit.
 #[derive(Clone, Copy)]
 struct Open {
     key: u32,
@@ -81,15 +90,17 @@ struct Open {
     at: i64,
     /// Its place among the spans, if those are kept.
     span: u32,
+    /// How many faults there had been when it began.
     faults_before: u32,
 }
 
 impl Paired {
+    /// Adds a span that has no exit yet, and returns its place.
     #[inline(always)]
     fn open(&mut self, row: usize, parent: Option<&Open>) -> u32 {
         let depth = parent.map_or(0, |open| self.spans[open.span as usize].depth + 1);
         let parent = parent.map(|open| open.row);
-        self.spans.push(Span { entry: row as u32, exit: OPEN, parent, depth, damaged: false });
+        self.spans.push(Span { entry: row as u32, exit: NONE, parent, depth, damaged: false });
         self.spans.len() as u32 - 1
     }
 
@@ -102,67 +113,69 @@ impl Paired {
             return false;
         };
         if let Some(span) = self.spans.get_mut(open.span as usize) {
-            (span.exit, span.damaged) = (row as u32, faults != open.faults_before);
+            span.exit = row as u32;
+            span.damaged = faults != open.faults_before;
         }
         true
     }
 
+    /// Counts entries whose exits will not come.
     fn abandon(&mut self, entries: impl IntoIterator<Item = Open>) {
-        entries.into_iter().for_each(|open| self.unpaired.add(open.row as usize));
+        for open in entries {
+            self.unpaired.add(open.row as usize);
+        }
     }
 
     fn finish(mut self, still_open: impl IntoIterator<Item = Open>) -> Self {
         self.abandon(still_open);
         if self.unpaired.count > 0 {
-            self.spans.retain(|span| span.exit != OPEN);
+            self.spans.retain(|span| span.exit != NONE);
         }
         self
     }
 }
 
+/// What pairing gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keep {
+    /// The spans, and the tallies of damage.
+    Spans,
+    /// Only the tallies, which is quicker.
+    DamageOnly,
+}
+
 /// Pairs spans that nest, as a GPU block's do.
 pub struct Nested {
     paired: Paired,
-    keep_spans: bool,
+    keep: Keep,
+    /// Outermost first.
     stack: Vec<Open>,
     /// What the last launch left open has most likely lost its exit, and is no one's parent.
     left_over: Vec<Open>,
     faults: u32,
+    /// The time of the last record in this launch.
     latest: i64,
 }
 
 impl Nested {
-    /// Without `keep_spans`, it only counts the damage.
-    pub fn new(keep_spans: bool) -> Self {
-        let (paired, stack, left_over) = Default::default();
-        Self { paired, keep_spans, stack, left_over, faults: 0, latest: i64::MIN }
+    /// Starts before a buffer's first record.
+    pub fn new(keep: Keep) -> Self {
+        Self {
+            paired: Paired::default(),
+            keep,
+            stack: Vec::new(),
+            left_over: Vec::new(),
+            faults: 0,
+            latest: i64::MIN,
+        }
     }
 
     /// Takes the next record.
     #[inline(always)]
     pub fn push(&mut self, row: usize, mark: Mark) {
         match mark {
-            Mark::Entry { key, at } => {
-                let faults_before = self.faults;
-                if self.steps_back(at) || self.stack.iter().any(|open| open.key == key) {
-                    self.race(row);
-                }
-                if self.stack.len() == MOST_OPEN {
-                    self.paired.abandon([self.stack.remove(0)]);
-                }
-                let parent = || self.stack.iter().rfind(|open| open.key != key);
-                let span = if self.keep_spans { self.paired.open(row, parent()) } else { OPEN };
-                self.stack.push(Open { key, row: row as u32, at, span, faults_before });
-            }
-            Mark::Exit { key, at } => {
-                if self.steps_back(at) {
-                    self.race(row);
-                }
-                let open = self.stack.pop_if(|open| open.key == key).or_else(|| self.dig(key));
-                if !self.paired.close(open, row, at, self.faults) {
-                    self.faults += 1;
-                }
-            }
+            Mark::Entry { key, at } => self.enter(row, key, at),
+            Mark::Exit { key, at } => self.exit(row, key, at),
             Mark::Boundary => self.start_launch(),
             Mark::Gap => self.faults += 1,
             Mark::Other => {}
@@ -175,8 +188,36 @@ impl Nested {
     }
 
     #[inline(always)]
-    fn steps_back(&mut self, at: i64) -> bool {
-        std::mem::replace(&mut self.latest, at) > at
+    fn enter(&mut self, row: usize, key: u32, at: i64) {
+        let faults_before = self.faults;
+        if at < self.latest || self.stack.iter().any(|open| open.key == key) {
+            self.race(row);
+        }
+        self.latest = at;
+        if self.stack.len() == MOST_OPEN {
+            self.paired.abandon([self.stack.remove(0)]);
+        }
+        let span = match self.keep {
+            Keep::Spans => {
+                let parent = self.stack.iter().rfind(|open| open.key != key);
+                self.paired.open(row, parent)
+            }
+            Keep::DamageOnly => NONE,
+        };
+        self.stack.push(Open { key, row: row as u32, at, span, faults_before });
+    }
+
+    #[inline(always)]
+    fn exit(&mut self, row: usize, key: u32, at: i64) {
+        if at < self.latest {
+            self.race(row);
+        }
+        self.latest = at;
+        let innermost = self.stack.pop_if(|open| open.key == key);
+        let entry = innermost.or_else(|| self.take_buried(key));
+        if !self.paired.close(entry, row, at, self.faults) {
+            self.faults += 1;
+        }
     }
 
     #[cold]
@@ -187,22 +228,23 @@ impl Nested {
 
     /// Finds an entry that is not the innermost, which is damage in itself.
     #[cold]
-    fn dig(&mut self, key: u32) -> Option<Open> {
+    fn take_buried(&mut self, key: u32) -> Option<Open> {
         self.faults += 1;
-        take(&mut self.stack, key).or_else(|| take(&mut self.left_over, key))
+        take_last(&mut self.stack, key).or_else(|| take_last(&mut self.left_over, key))
     }
 
     fn start_launch(&mut self) {
         self.latest = i64::MIN;
         if !self.stack.is_empty() {
-            self.paired
-                .abandon(std::mem::replace(&mut self.left_over, std::mem::take(&mut self.stack)));
+            self.paired.abandon(self.left_over.drain(..));
+            std::mem::swap(&mut self.left_over, &mut self.stack);
         }
     }
 }
 
-fn take(stack: &mut Vec<Open>, key: u32) -> Option<Open> {
-    Some(stack.remove(stack.iter().rposition(|open| open.key == key)?))
+fn take_last(stack: &mut Vec<Open>, key: u32) -> Option<Open> {
+    let place = stack.iter().rposition(|open| open.key == key)?;
+    Some(stack.remove(place))
 }
 
 /// Pairs spans that overlap freely, as a proxy thread's requests do. Where `queues` says so, a key
@@ -218,16 +260,12 @@ pub fn overlapping(marks: impl Iterator<Item = Mark>, queues: impl Fn(u32) -> bo
                 if !queues(key) {
                     paired.abandon(queue.drain(..));
                 }
-                queue.push_back(Open {
-                    key,
-                    row: row as u32,
-                    at,
-                    span: paired.open(row, None),
-                    faults_before: faults,
-                });
+                let span = paired.open(row, None);
+                queue.push_back(Open { key, row: row as u32, at, span, faults_before: faults });
             }
             Mark::Exit { key, at } => {
-                paired.close(waiting.get_mut(&key).and_then(VecDeque::pop_front), row, at, faults);
+                let entry = waiting.get_mut(&key).and_then(VecDeque::pop_front);
+                paired.close(entry, row, at, faults);
             }
             Mark::Gap => faults += 1,
             Mark::Boundary | Mark::Other => {}
@@ -276,13 +314,13 @@ mod tests {
             ("A <a A a", "2-3@0 unpaired 2 raced 1"),
             ("A | a", "0-2@0! unpaired 0 raced 0"),
         ] {
-            let pair = |keep_spans| {
-                let mut nested = Nested::new(keep_spans);
+            let pair = |keep| {
+                let mut nested = Nested::new(keep);
                 marks(text).enumerate().for_each(|(row, mark)| nested.push(row, mark));
                 show(&nested.finish())
             };
-            assert_eq!(pair(true), expected, "{text}");
-            assert!(expected.ends_with(&pair(false)), "{text}");
+            assert_eq!(pair(Keep::Spans), expected, "{text}");
+            assert!(expected.ends_with(&pair(Keep::DamageOnly)), "{text}");
         }
     }
 

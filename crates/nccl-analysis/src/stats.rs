@@ -28,61 +28,61 @@ pub fn stats(values: &mut [f64]) -> Option<Stats> {
     Some(Stats { median, p95, cv_percent })
 }
 
-/// The quantile `q`, from 0 to 1, or `None` for an empty sample.
-pub fn quantile(values: &mut [f64], q: f64) -> Option<f64> {
-    quantiles(values, [q.clamp(0.0, 1.0)]).map(|[value]| value)
+/// The value below which a `fraction`, from 0 to 1, of the sample lies; `None` for an empty sample.
+pub fn quantile(values: &mut [f64], fraction: f64) -> Option<f64> {
+    let [value] = quantiles(values, [fraction.clamp(0.0, 1.0)])?;
+    Some(value)
 }
 
 /// The deviation over the mean, in percent; `None` for an empty sample or a mean of zero.
 pub fn cv_percent(values: &[f64]) -> Option<f64> {
-    let n = values.len() as f64;
-    let mean = sum_of(values, |x| x) / n;
+    let count = values.len() as f64;
+    let mean = sum_of(values, |value| value) / count;
     if values.is_empty() || mean == 0.0 {
         return None;
     }
     // Centring first keeps the digits that a sum of raw squares would cancel.
-    let variance = sum_of(values, |x| (x - mean) * (x - mean)) / n;
+    let variance = sum_of(values, |value| (value - mean) * (value - mean)) / count;
     Some(100.0 * variance.sqrt() / mean)
 }
 
-/// Independent lanes let the compiler vectorise the sum, and lose less to rounding.
+/// Eight independent sums let the compiler vectorise, and lose less to rounding.
 fn sum_of(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
     let (chunks, rest) = values.as_chunks::<8>();
-    let mut lanes = [0.0; 8];
+    let mut sums = [0.0; 8];
     for chunk in chunks {
-        for (lane, &x) in lanes.iter_mut().zip(chunk) {
-            *lane += term(x);
+        for (sum, &value) in sums.iter_mut().zip(chunk) {
+            *sum += term(value);
         }
     }
-    lanes.iter().sum::<f64>() + rest.iter().map(|&x| term(x)).sum::<f64>()
+    sums.iter().sum::<f64>() + rest.iter().map(|&value| term(value)).sum::<f64>()
 }
 
-/// `descending` lets each selection search only what lies below the previous one.
-fn quantiles<const N: usize>(values: &mut [f64], descending: [f64; N]) -> Option<[f64; N]> {
-    let last = values.len().checked_sub(1)?;
-    if values.iter().fold(false, |nan, x| nan | x.is_nan()) {
+/// The `fractions` must descend, so that each selection searches only what lies below the last.
+fn quantiles<const N: usize>(values: &mut [f64], fractions: [f64; N]) -> Option<[f64; N]> {
+    let last_index = values.len().checked_sub(1)?;
+    // With no early exit, the compiler tests many values at a time.
+    if values.iter().fold(false, |any_nan, value| any_nan | value.is_nan()) {
         return Some([f64::NAN; N]);
     }
-    let mut end = values.len();
-    Some(descending.map(|q| {
-        let rank = q * last as f64;
-        let upper = rank.ceil() as usize;
-        let (below, &mut high, _) = values[..end].select_nth_unstable_by(upper, f64::total_cmp);
-        end = upper + 1;
-        match rank.fract() {
-            0.0 => high,
-            weight => {
-                between(below.iter().copied().fold(f64::NEG_INFINITY, f64::max), high, weight)
-            }
+    let mut search_end = values.len();
+    Some(fractions.map(|fraction| {
+        let position = fraction * last_index as f64;
+        let high_index = position.ceil() as usize;
+        let (below, &mut high, _) =
+            values[..search_end].select_nth_unstable_by(high_index, f64::total_cmp);
+        search_end = high_index + 1;
+        if position.fract() == 0.0 {
+            return high;
         }
+        let low = below.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        interpolate(low, high, position.fract())
     }))
 }
 
-fn between(low: f64, high: f64, weight: f64) -> f64 {
-    match high - low {
-        gap if gap.is_finite() => low + gap * weight,
-        _ => low * (1.0 - weight) + high * weight,
-    }
+fn interpolate(low: f64, high: f64, weight: f64) -> f64 {
+    let gap = high - low;
+    if gap.is_finite() { low + gap * weight } else { low * (1.0 - weight) + high * weight }
 }
 
 #[cfg(test)]
@@ -91,10 +91,10 @@ mod tests {
 
     #[test]
     fn textbook_sample() {
-        let found = stats(&mut [9.0, 2.0, 4.0, 5.0, 4.0, 4.0, 5.0, 7.0]).unwrap();
-        assert_eq!(found.median, 4.5);
-        assert!((found.p95 - 8.3).abs() < 1e-12);
-        assert_eq!(found.cv_percent, Some(40.0));
+        let summary = stats(&mut [9.0, 2.0, 4.0, 5.0, 4.0, 4.0, 5.0, 7.0]).unwrap();
+        assert_eq!(summary.median, 4.5);
+        assert!((summary.p95 - 8.3).abs() < 1e-12);
+        assert_eq!(summary.cv_percent, Some(40.0));
     }
 
     #[test]

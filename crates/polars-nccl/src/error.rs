@@ -7,6 +7,8 @@ use pyo3::exceptions::{PyFileNotFoundError, PyKeyboardInterrupt, PyRuntimeError,
 use pyo3::prelude::*;
 
 pyo3::import_exception!(polars_nccl._base.errors, ArchiveError);
+pyo3::import_exception!(polars_nccl._base.errors, InputError);
+pyo3::import_exception!(polars_nccl._base.errors, InternalError);
 
 pub(crate) fn exception(error: Error) -> PyErr {
     let message = error.to_string();
@@ -18,4 +20,12 @@ pub(crate) fn exception(error: Error) -> PyErr {
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
         _ => PyRuntimeError::new_err(message),
     }
+}
+
+pub(crate) fn input_error(message: impl std::fmt::Display) -> PyErr {
+    InputError::new_err(message.to_string())
+}
+
+pub(crate) fn internal_error(message: impl std::fmt::Display) -> PyErr {
+    InternalError::new_err(message.to_string())
 }

@@ -1,7 +1,7 @@
 //! NPKit dumps: names, clocks, spans and traces.
 #![no_main]
 
-use nccl_analysis::trace::{Dialect, Plan, Process, TraceWriter};
+use nccl_analysis::trace::{Dialect, Plan, Process, RankId, TraceWriter};
 use nccl_parse::arrow::array::AsArray;
 use nccl_parse::arrow::datatypes::Int64Type;
 use nccl_parse::{Dump, Origin, Table};
@@ -38,7 +38,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert!(durations.iter().flatten().all(|ns| ns >= 0));
         let dialect = if bytes.len().is_multiple_of(2) { Dialect::Native } else { Dialect::Npkit };
         let process = Process { pid: 0, name: String::new(), offset_ns: 0 };
-        let processes = [((0, 0), process)].into();
+        let processes = [(RankId { file_id: 0, rank: 0 }, process)].into();
         let plan = Plan { dialect, processes, origin_ns: 1, window: None, events: None };
         let mut writer = TraceWriter::new(plan, Vec::new());
         writer.write(spans).expect("the table's own columns");

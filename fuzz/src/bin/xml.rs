@@ -12,12 +12,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     let (gpus, pair) = (|| vec!["GPU".to_owned()], || vec![["0".to_owned(), "1".to_owned()]]);
     for edit in [
-        Edit::NvlinkCount(1, gpus()),
-        Edit::PairCount(2, pair()),
-        Edit::KeepPairs(pair()),
-        Edit::DisableNvlink(gpus()),
-        Edit::PciSpeed("gen4".to_owned(), gpus()),
-        Edit::Remove(vec!["0".to_owned()]),
+        Edit::NvlinkCount { count: 1, gpus: gpus() },
+        Edit::PairCount { count: 2, pairs: pair() },
+        Edit::KeepPairs { pairs: pair() },
+        Edit::DisableNvlink { gpus: gpus() },
+        Edit::PciSpeed { speed: "gen4".to_owned(), devices: gpus() },
+        Edit::Remove { devices: vec!["0".to_owned()] },
     ] {
         drop(apply(&system, &edit));
     }

@@ -1,4 +1,8 @@
-"""Traces for Perfetto and chrome://tracing."""
+"""Writes NPKit's spans as a trace for Perfetto and chrome://tracing.
+
+The spans are read twice and never held. A survey finds the ranks and events, from which this module
+makes a plan, and the native writer then draws the spans by that plan.
+"""
 
 from __future__ import annotations
 
@@ -27,6 +31,7 @@ _COLUMNS = [
     *("size_bytes", "rsvd", "entry_size_bytes", "entry_rsvd", "bandwidth_gbs", "damaged"),
 ]
 _NEVER = 2**63 - 1
+"""The largest time in nanoseconds, which stands for a window's open end."""
 
 Dialect = Literal["native", "npkit", "msccl"]
 Rank = tuple[int, int]
@@ -71,40 +76,52 @@ def write_trace(
     40
     """
     dataset = Dataset.open(source, **options)
-    if any(time is not None and math.isnan(time) for time in (start, end)):
-        raise InputError("start and end must be seconds, not nan")
-    if start is not None and end is not None and start > end:
-        raise InputError(f"start ({start:g}) is after end ({end:g})")
+    window = _window(start, end)
     dataset.require_dumps()
     survey = _native.TraceSurvey()
     for batch in _spans(dataset, ["file", "file_id", "rank", "event", "start_ns"]):
         survey.add(batch)
-    found = survey.ranks
-    offsets = _offsets(dataset, found) if apply_offsets else dict.fromkeys(found, 0)
-    firsts = (first - offsets[key] for key, (_, first) in found.items() if first is not None)
-    present = {rank for _, rank in found}
-    shown = present if ranks is None else set(_among("rank", ranks, present))
-    processes = [
-        (*key, *title, offsets[key]) for key, title in _titles(found).items() if key[1] in shown
-    ]
-    names = None
-    if events is not None:
-        names = [name.upper() for name in as_list(events)]
-        names = [re.sub("^NPKIT_EVENT_|_(ENTRY|EXIT)$", "", name) for name in names]
-        names = _among("event", names, survey.events)
-    window = None if start is None and end is None else (_ns(start, -_NEVER), _ns(end, _NEVER))
+    surveyed = survey.ranks
+    offsets = _offsets(dataset, surveyed) if apply_offsets else dict.fromkeys(surveyed, 0)
+    processes = _processes(surveyed, offsets)
+    if ranks is not None:
+        chosen_ranks = set(_among("rank", ranks, {rank for _, rank in surveyed}))
+        processes = [process for process in processes if process["rank"] in chosen_ranks]
+    plan: _native._TracePlan = {
+        "dialect": dialect,
+        "processes": processes,
+        "origin_ns": _origin_ns(surveyed, offsets),
+        "window": window,
+        "events": None if events is None else _event_names(events, survey.events),
+        "gzip": os.fspath(path).endswith(".gz"),
+    }
     with replacing(path) as draft:
-        gzip, origin = os.fspath(path).endswith(".gz"), min(firsts, default=0)
-        writer = _native.TraceWriter(draft, gzip, dialect, processes, origin, window, names)
+        writer = _native.TraceWriter(draft, plan)
         for batch in _spans(dataset, _COLUMNS):
             writer.write(batch)
-        written, timeless = writer.finish()
-    if timeless:
-        message = (
-            f'left out {counted(timeless, "span")} without a duration; see the "problems" table'
-        )
+        counts = writer.finish()
+    if counts["timeless"]:
+        spans = counted(counts["timeless"], "span")
+        message = f'left out {spans} without a duration; see the "problems" table'
         warnings.warn(message, stacklevel=2)
-    return written
+    return counts["drawn"]
+
+
+def _window(start: float | None, end: float | None) -> tuple[int, int] | None:
+    """The first and the last nanosecond to keep, if the user limited either."""
+    if start is None and end is None:
+        return None
+    if any(time is not None and math.isnan(time) for time in (start, end)):
+        raise InputError("start and end must be seconds, not nan")
+    if start is not None and end is not None and start > end:
+        raise InputError(f"start ({start:g}) is after end ({end:g})")
+    first_ns = -_NEVER if start is None else _nanoseconds(start)
+    last_ns = _NEVER if end is None else _nanoseconds(end)
+    return first_ns, last_ns
+
+
+def _nanoseconds(seconds: float) -> int:
+    return round(max(-_NEVER, min(_NEVER, seconds * 1e9)))
 
 
 def _spans(dataset: Dataset, columns: Sequence[str]) -> Iterator[pl.DataFrame | _native.Batches]:
@@ -116,13 +133,40 @@ def _spans(dataset: Dataset, columns: Sequence[str]) -> Iterator[pl.DataFrame | 
             yield batch.arrow.cast({pl.Categorical: pl.String})
 
 
-def _titles(found: Mapping[Rank, tuple[str, int | None]]) -> dict[Rank, tuple[int, str]]:
-    """Each rank's number and name in the trace."""
-    jobs = job_numbers((file, *key) for key, (file, _) in found.items())
-    if len(set(jobs.values())) == 1:
-        return {key: (key[1], f"rank {key[1]}") for key in found}
-    ordered = sorted(found, key=lambda key: (jobs[key[0]], key[1]))
-    return {key: (pid, f"{found[key][0]}, rank {key[1]}") for pid, key in enumerate(ordered)}
+def _processes(
+    surveyed: Mapping[Rank, _native._SurveyedRank], offsets: Mapping[Rank, int]
+) -> list[_native._TraceProcess]:
+    """How each rank appears: by its number, or by its dump too where there are several jobs."""
+    jobs = job_numbers((facts["file"], *key) for key, facts in surveyed.items())
+    is_one_job = len(set(jobs.values())) == 1
+    by_job_and_rank = sorted(surveyed, key=lambda key: (jobs[key[0]], key[1]))
+    processes: list[_native._TraceProcess] = []
+    for position, key in enumerate(by_job_and_rank):
+        file_id, rank = key
+        if is_one_job:
+            pid, name = rank, f"rank {rank}"
+        else:
+            pid, name = position, f"{surveyed[key]['file']}, rank {rank}"
+        processes.append(
+            {"file_id": file_id, "rank": rank, "pid": pid, "name": name, "offset_ns": offsets[key]}
+        )
+    return processes
+
+
+def _origin_ns(surveyed: Mapping[Rank, _native._SurveyedRank], offsets: Mapping[Rank, int]) -> int:
+    """The earliest start of any rank, shown or not, so that a choice of ranks moves no span."""
+    starts = [
+        facts["first_start_ns"] - offsets[key]
+        for key, facts in surveyed.items()
+        if facts["first_start_ns"] is not None
+    ]
+    return min(starts, default=0)
+
+
+def _event_names(events: str | Iterable[str], present: Collection[str]) -> list[str]:
+    """The tables' names of events, which the user may have spelt like NPKit's macros."""
+    names = [re.sub("^NPKIT_EVENT_|_(ENTRY|EXIT)$", "", name.upper()) for name in as_list(events)]
+    return _among("event", names, present)
 
 
 def _offsets(dataset: Dataset, ranks: Collection[Rank]) -> dict[Rank, int]:
@@ -132,20 +176,17 @@ def _offsets(dataset: Dataset, ranks: Collection[Rank]) -> dict[Rank, int]:
 
     rows = estimate(read_calls(dataset)).select("file_id", "rank", "offset_ns").drop_nulls().rows()
     known = {(file_id, rank): offset for file_id, rank, offset in rows}
-    if unknown := sum(rank not in known for rank in ranks):
-        message = f"{unknown} of {len(ranks)} ranks keep their own clock; see clock_offsets"
+    if unknown := [rank for rank in ranks if rank not in known]:
+        message = f"{len(unknown)} of {len(ranks)} ranks keep their own clock; see clock_offsets"
         warnings.warn(message, stacklevel=3)
     return {rank: known.get(rank, 0) for rank in ranks}
 
 
-def _among(what: str, chosen: Iterable[T], present: Collection[T]) -> list[T]:
-    chosen = list(chosen)
-    for one in chosen:
-        if one not in present:
+def _among(noun: str, chosen: Iterable[T], present: Collection[T]) -> list[T]:
+    """The user's choices, all of which must be present."""
+    choices = list(chosen)
+    for choice in choices:
+        if choice not in present:
             known = ", ".join(map(str, sorted(present)))
-            raise InputError(f"no span has the {what} {one}; there are {known}")
-    return chosen
-
-
-def _ns(seconds: float | None, default: int) -> int:
-    return default if seconds is None else round(max(-_NEVER, min(_NEVER, seconds * 1e9)))
+            raise InputError(f"no span has the {noun} {choice}; there are {known}")
+    return choices

@@ -1,7 +1,14 @@
-//! An XML element, with values as NCCL reads them.
+//! The tree of a topology's XML, and how it is written back.
+//!
+//! Parsing is not here: a reader fills in the public fields, and may borrow them from its text.
 
 use std::borrow::Cow;
 use std::fmt;
+
+use super::values::{bus_number, c_integer};
+
+/// The most characters of a value that a message quotes.
+const MOST_QUOTED: usize = 40;
 
 /// An element and all within it. Values are verbatim: NCCL decodes no entities.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,7 +35,7 @@ impl<'a> Element<'a> {
     }
 
     /// Changes an attribute, or adds it.
-    pub(crate) fn set(&mut self, name: &'static str, value: impl ToString) {
+    pub(super) fn set(&mut self, name: &'static str, value: impl ToString) {
         match self.attributes.iter_mut().find(|(key, _)| key == name) {
             Some((_, old)) => *old = value.to_string().into(),
             None => self.attributes.push((name.into(), value.to_string().into())),
@@ -40,8 +47,18 @@ impl<'a> Element<'a> {
         self.children.iter().filter(move |child| child.name == name)
     }
 
+    /// Whether it has a child with this name.
+    pub(super) fn holds(&self, name: &str) -> bool {
+        self.all(name).next().is_some()
+    }
+
+    /// Whether it has a rank. NCCL leaves out a `gpu` that has none.
+    pub(super) fn has_rank(&self) -> bool {
+        self.get("rank").is_some()
+    }
+
     /// Whether it is a link between GPUs, in NVIDIA's or AMD's spelling.
-    pub(crate) fn is_gpu_link(&self) -> bool {
+    pub(super) fn is_gpu_link(&self) -> bool {
         self.name == "nvlink" || self.name == "xgmi"
     }
 
@@ -55,26 +72,29 @@ impl<'a> Element<'a> {
     /// The line and a description of each count, width or speed within it that is no number. NCCL
     /// reads only the leading digits of these, and says nothing.
     pub fn non_numbers(&self) -> Vec<(i64, String)> {
-        let names: &[&str] = match &*self.name {
+        let numeric_attributes: &[&str] = match &*self.name {
             "pci" => &["link_width"],
             "net" => &["speed"],
             "nvlink" | "xgmi" => &["count"],
             "c2c" => &["count", "bw"],
             "system" | "cpu" | "gpu" | "nic" => &[],
+            // NCCL passes over an unknown element and all within it.
             _ => return Vec::new(),
         };
-        let own = names.iter().filter_map(|name| {
-            let value =
-                self.get(name).filter(|value| !value.is_empty() && c_integer(value).is_none())?;
-            let value: String = value.chars().take(40).collect();
-            Some((
-                self.line,
-                format!("<{}> has {name}={value:?}, which is no whole number", self.name),
-            ))
-        });
-        let mut found: Vec<_> = own.collect();
-        self.children.iter().for_each(|child| found.append(&mut child.non_numbers()));
-        found
+        let mut faults = Vec::new();
+        for name in numeric_attributes {
+            let value = self.get(name).unwrap_or_default();
+            if !value.is_empty() && c_integer(value).is_none() {
+                let tag = &self.name;
+                let quoted: String = value.chars().take(MOST_QUOTED).collect();
+                let fault = format!("<{tag}> has {name}={quoted:?}, which is no whole number");
+                faults.push((self.line, fault));
+            }
+        }
+        for child in &self.children {
+            faults.append(&mut child.non_numbers());
+        }
+        faults
     }
 
     fn write(&self, f: &mut fmt::Formatter, indent: usize) -> fmt::Result {
@@ -88,7 +108,9 @@ impl<'a> Element<'a> {
             return writeln!(f, "/>");
         }
         writeln!(f, ">")?;
-        self.children.iter().try_for_each(|child| child.write(f, indent + 2))?;
+        for child in &self.children {
+            child.write(f, indent + 2)?;
+        }
         writeln!(f, "{:indent$}</{}>", "", self.name)
     }
 }
@@ -98,28 +120,4 @@ impl fmt::Display for Element<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.write(f, 0)
     }
-}
-
-/// `0x` opens a hexadecimal number and `0` an octal one. Hashes keep their bits.
-pub(super) fn c_integer(text: &str) -> Option<i64> {
-    let text = text.trim_ascii();
-    let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
-    let (radix, digits) = match digits.as_bytes() {
-        [b'0', b'x' | b'X', ..] => (16, &digits[2..]),
-        [b'0', _, ..] => (8, digits),
-        _ => (10, digits),
-    };
-    Some((u64::from_str_radix(digits, radix).ok()? as i64).wrapping_mul(sign))
-}
-
-/// `0000:1a:00.0` is 0x1a000.
-pub(super) fn bus_number(text: &str) -> Option<i64> {
-    let mut digits = text.trim_ascii().chars().filter(|c| !matches!(c, ':' | '.')).peekable();
-    digits.peek()?;
-    digits.try_fold(0_i64, |number, c| Some(number.checked_mul(16)? + i64::from(c.to_digit(16)?)))
-}
-
-/// The number in `16.0 GT/s PCIe`.
-pub(super) fn transfer_rate(link_speed: &str) -> Option<f64> {
-    link_speed.split_once("GT/s")?.0.trim_ascii().parse().ok()
 }

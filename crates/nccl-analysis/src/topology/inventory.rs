@@ -1,8 +1,13 @@
 //! A topology's devices and links as the file gives them, each with its node's name.
+//!
+//! This is the flat view that tables, edits and checks share. It refuses nothing: what a file leaves
+//! out is `None`.
 
-use super::element::{bus_number, transfer_rate};
-use super::rules::{self, Rules, Version};
-use super::{Element, Node, NodeKind};
+use super::bandwidth;
+use super::element::Element;
+use super::node::{Node, NodeKind};
+use super::release::Version;
+use super::values::{bus_number, transfer_rate};
 
 /// A `cpu`, `pci`, `gpu`, `nic` or `net` element.
 #[derive(Clone, Copy)]
@@ -48,32 +53,52 @@ impl<'a> Inventory<'a> {
     pub fn new(system: &'a Element<'a>) -> Self {
         let mut inventory = Self { items: Vec::with_capacity(64), hosts: Vec::new() };
         for cpu in system.all("cpu") {
-            let hosts = &mut inventory.hosts;
-            let hash = cpu.get("host_hash").map(|hash| hash.trim_start_matches("0x"));
-            let hash = hash.and_then(|hash| u64::from_str_radix(hash, 16).ok()).unwrap_or(0) as i64;
-            let host = hosts.iter().position(|&known| known == hash).unwrap_or(hosts.len());
-            hosts.resize(hosts.len().max(host + 1), hash);
-            inventory.add(cpu, None, host as u64);
+            let host = inventory.host_number(cpu);
+            inventory.add(cpu, None, host);
         }
         inventory
     }
 
+    /// Hosts are numbered in the order in which their hashes first occur.
+    fn host_number(&mut self, cpu: &Element) -> u64 {
+        let digits = cpu.get("host_hash").unwrap_or_default().trim_start_matches("0x");
+        let hash = u64::from_str_radix(digits, 16).unwrap_or(0) as i64;
+        if let Some(number) = self.hosts.iter().position(|&known| known == hash) {
+            return number as u64;
+        }
+        self.hosts.push(hash);
+        self.hosts.len() as u64 - 1
+    }
+
+    /// Adds an element and all within it, if NCCL expects such an element in this place.
     fn add(&mut self, element: &'a Element<'a>, parent: Option<usize>, host: u64) {
         let above = parent.map(|index| self.items[index]);
-        let slot = above.map(|item| item.element).filter(|element| element.name == "pci");
-        let bus = |pci: &Element| bus_number(pci.get("busid")?);
-        let (kind, id, slot) = match (above.map(|item| &*item.element.name), &*element.name) {
-            (None, _) => (NodeKind::Cpu, element.int("numaid"), None),
-            (Some("cpu" | "pci"), "pci") => (NodeKind::Pci, bus(element), Some(element)),
-            (Some("pci"), "gpu") => (NodeKind::Gpu, slot.and_then(bus), slot),
-            (Some("cpu" | "pci"), "nic") => (NodeKind::Nic, slot.map_or(Some(0), bus), slot),
-            (Some("nic"), "net") => (NodeKind::Net, element.int("dev"), None),
+        let kind = match (above.map(|item| &*item.element.name), &*element.name) {
+            (None, _) => NodeKind::Cpu,
+            (Some("cpu" | "pci"), "pci") => NodeKind::Pci,
+            (Some("pci"), "gpu") => NodeKind::Gpu,
+            (Some("cpu" | "pci"), "nic") => NodeKind::Nic,
+            (Some("nic"), "net") => NodeKind::Net,
             _ => return,
         };
-        let (index, node) = (self.items.len(), id.map(|id| Node::new(kind, host, id)));
+        let slot = match kind {
+            NodeKind::Pci => Some(element),
+            _ => above.map(|item| item.element).filter(|outer| outer.name == "pci"),
+        };
+        let id = match (kind, slot) {
+            (NodeKind::Cpu, _) => element.int("numaid"),
+            (NodeKind::Net, _) => element.int("dev"),
+            (_, Some(pci)) => pci.get("busid").and_then(bus_number),
+            // A NIC directly under a CPU has no bus id.
+            (_, None) => Some(0),
+        };
+        let index = self.items.len();
+        let node = id.map(|id| Node::new(kind, host, id));
         let cpu = above.map_or(index, |item| item.cpu);
         self.items.push(Item { element, node, parent, cpu, slot });
-        element.children.iter().for_each(|child| self.add(child, Some(index), host));
+        for child in &element.children {
+            self.add(child, Some(index), host);
+        }
     }
 
     /// The items whose element has this name.
@@ -81,15 +106,23 @@ impl<'a> Inventory<'a> {
         self.items.iter().filter(move |item| item.element.name == name)
     }
 
-    /// Where a link that `owner` declares leads.
+    /// The GPUs that NCCL uses.
+    pub(super) fn ranked_gpus(&self) -> impl Iterator<Item = &Item<'a>> {
+        self.named("gpu").filter(|gpu| gpu.element.has_rank())
+    }
+
+    /// Where a link that `owner` declares leads. Its `tclass` is the PCI class of the far end: 0x03
+    /// is a GPU, 0x06 a bridge, and 0x068001 a POWER CPU.
     pub(super) fn target(&self, owner: &Item, link: &Element) -> Option<Node> {
-        let on_host =
-            |kind| Some(Node::new(kind, owner.node?.host, bus_number(link.get("target")?)?));
+        let on_same_host = |kind| {
+            let bus = bus_number(link.get("target")?)?;
+            Some(Node::new(kind, owner.node?.host, bus))
+        };
         let class = link.get("tclass").unwrap_or_default();
         match &*link.name {
-            "pcilink" => on_host(NodeKind::Pci),
-            "xgmi" if !class.starts_with("0x06") => on_host(NodeKind::Gpu),
-            _ if class.starts_with("0x03") => on_host(NodeKind::Gpu),
+            "pcilink" => on_same_host(NodeKind::Pci),
+            "xgmi" if !class.starts_with("0x06") => on_same_host(NodeKind::Gpu),
+            _ if class.starts_with("0x03") => on_same_host(NodeKind::Gpu),
             name if name == "c2c" || class.starts_with("0x068001") => self.items[owner.cpu].node,
             _ => Some(Node::new(NodeKind::Nvs, 0, 0)),
         }
@@ -97,47 +130,75 @@ impl<'a> Inventory<'a> {
 
     /// Each device's link to its parent, and each link that the file declares.
     pub fn links(&self) -> Vec<Link<'a>> {
-        let rules = Rules::of(Version::LATEST);
         let mut links = Vec::with_capacity(2 * self.items.len());
         for item in &self.items {
-            let Item { element, node, .. } = *item;
-            let above = item.parent.and_then(|index| self.items[index].node);
-            let mut add = |kind, source, target, count, gbs, at: &Element| {
-                links.push(Link { kind, source, target, count, gbs, line: at.line });
-            };
-            match &*element.name {
-                "pci" => {
-                    let holds = |name, kind| element.all(name).next().map(|_| kind);
-                    let kind = holds("gpu", NodeKind::Gpu).or(holds("nic", NodeKind::Nic));
-                    let device = node.map(|node| Node { kind: kind.unwrap_or(node.kind), ..node });
-                    let width = element.int("link_width").filter(|&width| width > 0);
-                    let rate = element.get("link_speed").and_then(transfer_rate);
-                    add(
-                        "pci",
-                        device,
-                        above,
-                        width,
-                        width.and(rate).map(|_| rules::pci_gbs(element)),
-                        element,
-                    );
-                }
-                "nic" if item.slot.is_none() => add("pci", node, above, None, None, element),
-                "net" => {
-                    let speed = element.int("speed").filter(|&speed| speed > 0);
-                    add("net", node, above, None, speed.map(|_| rules::net_gbs(element)), element);
-                }
-                _ => {}
-            }
-            for link in &element.children {
-                let gbs = match (&*element.name, &*link.name) {
-                    ("gpu", "nvlink" | "xgmi") => rules.gpu_link_gbs(element, link),
-                    ("gpu", "c2c") => rules::c2c_gbs(link),
-                    ("pci", "pcilink") => None,
-                    _ => continue,
-                };
-                add(&link.name, node, self.target(item, link), link.int("count"), gbs, link);
+            links.extend(self.link_to_parent(item));
+            for child in &item.element.children {
+                links.extend(self.declared_link(item, child));
             }
         }
         links
+    }
+
+    /// `None` for a CPU, and for a device whose link is that of the `pci` element around it.
+    fn link_to_parent(&self, item: &Item<'a>) -> Option<Link<'a>> {
+        let element = item.element;
+        let mut link = Link {
+            kind: "pci",
+            source: item.node,
+            target: self.items[item.parent?].node,
+            count: None,
+            gbs: None,
+            line: element.line,
+        };
+        match &*element.name {
+            "pci" => {
+                link.source = item.node.map(|node| Node { kind: kind_in_slot(element), ..node });
+                link.count = element.int("link_width").filter(|&width| width > 0);
+                let rate = element.get("link_speed").and_then(transfer_rate);
+                if link.count.is_some() && rate.is_some() {
+                    link.gbs = Some(bandwidth::pci_gbs(element));
+                }
+            }
+            "net" => {
+                link.kind = "net";
+                if element.int("speed").is_some_and(|speed| speed > 0) {
+                    link.gbs = Some(bandwidth::net_gbs(element));
+                }
+            }
+            "nic" if item.slot.is_none() => {}
+            _ => return None,
+        }
+        Some(link)
+    }
+
+    /// `None` if this child of `owner` is no link.
+    fn declared_link(&self, owner: &Item<'a>, child: &'a Element<'a>) -> Option<Link<'a>> {
+        let gbs = match (&*owner.element.name, &*child.name) {
+            ("gpu", "nvlink" | "xgmi") => {
+                bandwidth::gpu_link_gbs(owner.element, child, Version::LATEST)
+            }
+            ("gpu", "c2c") => bandwidth::c2c_gbs(child),
+            ("pci", "pcilink") => None,
+            _ => return None,
+        };
+        Some(Link {
+            kind: &child.name,
+            source: owner.node,
+            target: self.target(owner, child),
+            count: child.int("count"),
+            gbs,
+            line: child.line,
+        })
+    }
+}
+
+fn kind_in_slot(pci: &Element) -> NodeKind {
+    if pci.holds("gpu") {
+        NodeKind::Gpu
+    } else if pci.holds("nic") {
+        NodeKind::Nic
+    } else {
+        NodeKind::Pci
     }
 }

@@ -1,17 +1,37 @@
 //! Topology XML as a tree: what it holds, what NCCL makes of it, and edits.
+//!
+//! A topology passes through four forms:
+//!
+//! 1. an [`Element`] is the XML, verbatim;
+//! 2. an [`Inventory`] lists its devices and links, each with the [`Node`] that names it;
+//! 3. a graph is what one release of NCCL builds from these, with a bandwidth on each link;
+//! 4. [`Paths`] are the routes that this release finds through the graph.
+//!
+//! [`apply`] and [`fingerprint`] work on the first two forms, which are the same for all releases.
 
+mod assemble;
+mod bandwidth;
+mod caveats;
 mod edit;
 mod element;
 mod fingerprint;
+mod graph;
 mod inventory;
+mod loadable;
 mod node;
+mod path_type;
 mod paths;
-mod rules;
+mod release;
+mod settings;
+mod values;
 
+pub use bandwidth::widen;
 pub use edit::{Edit, apply};
 pub use element::Element;
 pub use fingerprint::fingerprint;
 pub use inventory::{Inventory, Item, Link};
 pub use node::{Node, NodeKind};
-pub use paths::{Path, PathType, Paths, paths};
-pub use rules::{Version, widen};
+pub use path_type::PathType;
+pub use paths::{Path, Paths, paths};
+pub use release::Version;
+pub use values::transfer_rate;

@@ -1,32 +1,32 @@
-//! The names of nodes, like `GPU/0-1a000`.
+//! The names that NCCL gives the devices of a topology, like `GPU/0-1a000`.
+//!
+//! Their spelling differs between releases. All are read, and the latest is written, so that a log's
+//! nodes can be joined with those of a topology file.
 
 use std::fmt;
 
+use strum::{EnumCount, EnumString, IntoStaticStr};
+
 /// What a node is.
 #[allow(missing_docs)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumCount, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "UPPERCASE")]
 #[non_exhaustive]
 pub enum NodeKind {
     Gpu,
+    /// All the NVSwitches together.
     Nvs,
     Cpu,
+    /// A network device: one port of a NIC.
     Net,
+    /// A PCI switch.
     Pci,
+    /// A network card.
     Nic,
     /// From NCCL 2.30, the card that carries a GPU's links.
     Dev,
     Gin,
     Rma,
-}
-
-use NodeKind::*;
-
-impl NodeKind {
-    pub(super) const ALL: [Self; 9] = [Gpu, Nvs, Cpu, Net, Pci, Nic, Dev, Gin, Rma];
-
-    pub(super) fn name(self) -> &'static str {
-        ["GPU", "NVS", "CPU", "NET", "PCI", "NIC", "DEV", "GIN", "RMA"][self as usize]
-    }
 }
 
 /// A node's name: its kind, the number of its host in the file, and its id there.
@@ -56,28 +56,36 @@ impl Node {
     /// assert_eq!(Node::parse("CPU/FFFFFFFFFFFFFFFF").unwrap().to_string(), "CPU/0-ffffffffffffff");
     /// ```
     pub fn parse(text: &str) -> Option<Self> {
-        let (kind, id) = text.split_once('/')?;
-        let kind = NodeKind::ALL.into_iter().find(|known| known.name() == kind)?;
+        let (kind, numbers) = text.split_once('/')?;
+        let kind = kind.parse().ok()?;
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
-        let (host, id) = match id.split_once('-') {
+        let (host, id) = match numbers.split_once('-') {
             Some((host, id)) => (hex(host)?, hex(id)?),
-            None => hex(id).map(|id| (id >> ID_BITS, id))?,
+            None => {
+                let packed = hex(numbers)?;
+                (packed >> ID_BITS, packed)
+            }
         };
         // NUMA node -1 spills its ones into the host's number.
-        Some(Self::new(kind, if host as u8 == u8::MAX { 0 } else { host }, id as i64))
+        let host = if host as u8 == u8::MAX { 0 } else { host };
+        Some(Self::new(kind, host, id as i64))
     }
 
-    /// The name, appended without the cost of `fmt`.
+    /// Appends the name, without the cost of `fmt`.
     pub fn write(&self, out: &mut String) {
-        out.push_str(self.kind.name());
-        for (mark, number) in [('/', self.host), ('-', self.id)] {
-            out.push(mark);
-            let places = (0..=(number | 1).ilog2() / 4).rev();
-            out.extend(
-                places
-                    .filter_map(|place| char::from_digit((number >> (4 * place)) as u32 & 15, 16)),
-            );
-        }
+        out.push_str(self.kind.into());
+        out.push('/');
+        push_hex(self.host, out);
+        out.push('-');
+        push_hex(self.id, out);
+    }
+}
+
+fn push_hex(number: u64, out: &mut String) {
+    let highest_place = number.max(1).ilog2() / 4;
+    for place in (0..=highest_place).rev() {
+        let digit = (number >> (4 * place)) as usize & 0xf;
+        out.push(char::from(b"0123456789abcdef"[digit]));
     }
 }
 

@@ -1,8 +1,10 @@
 //! Appends JSON to a buffer. A trace holds millions of numbers, so they bypass `fmt`.
 
+/// Each method appends one thing, and returns the buffer for the next.
 pub(super) struct Json<'a>(pub &'a mut Vec<u8>);
 
 impl Json<'_> {
+    /// Text that is JSON already.
     #[inline(always)]
     pub fn raw(&mut self, text: &str) -> &mut Self {
         self.0.extend_from_slice(text.as_bytes());
@@ -17,9 +19,12 @@ impl Json<'_> {
     /// Nanoseconds as microseconds, exactly.
     #[inline]
     pub fn micros(&mut self, ns: i64) -> &mut Self {
-        let (whole, part) = ((ns / 1000).abs(), (ns % 1000).abs());
-        self.raw(if ns < 0 { "-" } else { "" }).int(whole);
-        let digit = |place: i64| b'0' + (part / place % 10) as u8;
+        if ns < 0 {
+            self.raw("-");
+        }
+        self.int((ns / 1000).abs());
+        let thousandths = (ns % 1000).abs();
+        let digit = |place: i64| b'0' + (thousandths / place % 10) as u8;
         self.0.extend_from_slice(&[b'.', digit(100), digit(10), digit(1)]);
         self
     }
@@ -30,8 +35,11 @@ impl Json<'_> {
         self
     }
 
+    /// A string, quoted and escaped.
     pub fn text(&mut self, text: &str) -> &mut Self {
-        if text.bytes().fold(true, |plain, b| plain & (b >= b' ') & (b != b'"') & (b != b'\\')) {
+        // With no early exit, the compiler tests many bytes at a time.
+        let is_plain = |byte: u8| (byte >= b' ') & (byte != b'"') & (byte != b'\\');
+        if text.bytes().fold(true, |all_plain, byte| all_plain & is_plain(byte)) {
             return self.raw("\"").raw(text).raw("\"");
         }
         let _ = serde_json::to_writer(&mut *self.0, text);

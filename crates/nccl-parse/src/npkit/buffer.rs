@@ -1,7 +1,7 @@
 //! One file of records: what each means, when it happened, and what is wrong with it.
 
 use nccl_analysis::clock::{Clock, Line, Sync};
-use nccl_analysis::spans::{self, Mark, Nested, Paired, Tally};
+use nccl_analysis::spans::{self, Keep, Mark, Nested, Paired, Tally};
 
 use super::EventFile;
 use super::catalog::Role;
@@ -117,7 +117,7 @@ impl<'a> Buffer<'a> {
         let mut asides = Asides::default();
         let rows = self.records.iter().map(Record::new).zip(&self.codes).enumerate();
         let mut paired = if self.file.side == Side::Gpu {
-            let mut nested = Nested::new(keep_spans);
+            let mut nested = Nested::new(if keep_spans { Keep::Spans } else { Keep::DamageOnly });
             for (row, (record, &code)) in rows {
                 let (role, pair) = parts[usize::from(code)];
                 nested.push(row, self.mark(row, record, role, pair.into(), &mut asides));

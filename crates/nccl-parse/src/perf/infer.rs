@@ -14,7 +14,7 @@ pub(super) fn from_program(path: &str) -> Option<&str> {
     let program = path.rsplit('/').next()?;
     let (stem, known_suffix) =
         program.split_once("_perf").map_or((program, false), |(stem, _)| (stem, true));
-    let longest_known = Collective::ALL.iter().map(|c| c.name()).filter(|name| {
+    let longest_known = Collective::measured().map(|c| c.name()).filter(|name| {
         stem.strip_suffix(name).is_some_and(|lead| lead.is_empty() || lead.ends_with(['_', '-']))
     });
     let known = Collective::from_name(stem)
@@ -57,8 +57,7 @@ impl<'a> Evidence<'a> {
         let fitting = |nranks: Option<i64>| -> Vec<Collective> {
             let plausible =
                 |&c: &Collective| named.map_or_else(|| self.labels_fit(c), |named| named == c);
-            Collective::ALL
-                .into_iter()
+            Collective::measured()
                 .filter(plausible)
                 .filter(|&c| self.numbers_fit(c, nranks))
                 .collect()

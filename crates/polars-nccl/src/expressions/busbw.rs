@@ -17,7 +17,9 @@ fn busbw_field(fields: &[Field]) -> PolarsResult<Field> {
     let [size, time, _, nranks] = fields else {
         polars_bail!(InvalidOperation: "busbw expects 4 arguments, not {}", fields.len());
     };
-    [size, time, nranks].iter().try_for_each(|field| ensure_numeric("busbw", field.dtype()))?;
+    for field in [size, time, nranks] {
+        ensure_numeric("busbw", field.dtype())?;
+    }
     Ok(Field::new(size.name().clone(), DataType::Float64))
 }
 
@@ -26,15 +28,15 @@ fn numbers(input: &Series) -> PolarsResult<Vec<Option<f64>>> {
     if input.dtype().is_null() {
         return Ok(vec![None; input.len()]);
     }
-    let mut all = Vec::with_capacity(input.len());
+    let mut values = Vec::with_capacity(input.len());
     for chunk in input.chunks() {
-        all.extend(Numbers::new(chunk.as_ref(), input.dtype())?.all());
+        values.extend(Numbers::new(chunk.as_ref(), input.dtype())?.all());
     }
-    Ok(all)
+    Ok(values)
 }
 
 /// A literal arrives as one value, and stands for every row.
-fn at<T: Copy>(values: &[Option<T>], row: usize) -> Option<T> {
+fn value_at<T: Copy>(values: &[Option<T>], row: usize) -> Option<T> {
     values[if values.len() == 1 { 0 } else { row }]
 }
 
@@ -45,8 +47,10 @@ fn busbw(inputs: &[Series]) -> PolarsResult<Series> {
         inputs.len() == 4 && inputs.iter().all(|input| [1, rows].contains(&input.len())),
         ShapeMismatch: "busbw expects 4 arguments of one length"
     );
-    let (sizes, times, nranks) = (numbers(&inputs[0])?, numbers(&inputs[1])?, numbers(&inputs[3])?);
-    let micros = match inputs[1].dtype() {
+    let sizes = numbers(&inputs[0])?;
+    let times = numbers(&inputs[1])?;
+    let rank_counts = numbers(&inputs[3])?;
+    let us_per_unit = match inputs[1].dtype() {
         DataType::Duration(TimeUnit::Nanoseconds) => 1e-3,
         DataType::Duration(TimeUnit::Milliseconds) => 1e3,
         _ => 1.0,
@@ -54,8 +58,9 @@ fn busbw(inputs: &[Series]) -> PolarsResult<Series> {
     let names = inputs[2].str()?.downcast_iter().flatten();
     let collectives: Vec<_> = names.map(|name| Collective::from_name(name?)).collect();
     let gbs = (0..rows).map(|row| {
-        let nranks = at(&nranks, row).filter(|count| count.fract() == 0.0)? as i64;
-        at(&collectives, row)?.busbw_gbs(at(&sizes, row)?, at(&times, row)? * micros, nranks)
+        let nranks = value_at(&rank_counts, row).filter(|count| count.fract() == 0.0)? as i64;
+        let time_us = value_at(&times, row)? * us_per_unit;
+        value_at(&collectives, row)?.busbw_gbs(value_at(&sizes, row)?, time_us, nranks)
     });
     Ok(Float64Chunked::from_iter_options(inputs[0].name().clone(), gbs).into_series())
 }

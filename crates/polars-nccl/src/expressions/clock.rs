@@ -27,14 +27,18 @@ fn integers(input: &Series) -> PolarsResult<Vec<Option<i64>>> {
 
 #[polars_expr(output_type_func = time_field)]
 fn align_clock(inputs: &[Series], kwargs: Options) -> PolarsResult<Series> {
-    let (ticks, stamps) = (integers(&inputs[0])?, integers(&inputs[1])?);
+    let ticks = integers(&inputs[0])?;
+    let stamps = integers(&inputs[1])?;
     polars_ensure!(ticks.len() == stamps.len(), ShapeMismatch: "align_clock expects columns of one length");
     let sync = |row: usize| Some(Sync { row, ticks: ticks[row]?, ns: stamps[row]? });
     let syncs: Vec<Sync> = (0..ticks.len()).filter_map(sync).collect();
     let mut times = vec![None; ticks.len()];
-    if let Some(clock) = Clock::fit(&syncs, |row| ticks[row], kwargs.rate_hz.map(|hz| hz / 1e9)) {
+    let stated_ghz = kwargs.rate_hz.map(|hz| hz / 1e9);
+    if let Some(clock) = Clock::fit(&syncs, |row| ticks[row], stated_ghz) {
         for (rows, line) in clock.stretches(0..ticks.len()) {
-            rows.for_each(|row| times[row] = ticks[row].map(|ticks| line.time(ticks)));
+            for row in rows {
+                times[row] = ticks[row].map(|ticks| line.time(ticks));
+            }
         }
     }
     Ok(Int64Chunked::from_iter_options(inputs[0].name().clone(), times.into_iter()).into_series())

@@ -16,6 +16,7 @@ pub(super) fn ensure_numeric(function: &str, dtype: &DataType) -> PolarsResult<(
     Ok(())
 }
 
+/// Appends a range of an array's values, as floats.
 type Append<'a> = dyn Fn(Range<usize>, &mut Vec<f64>) + Sync + 'a;
 
 /// The physical values of an array: a duration's ticks, but a decimal's true value.
@@ -26,7 +27,7 @@ pub(super) struct Numbers<'a> {
 
 impl<'a> Numbers<'a> {
     pub fn new(array: &'a dyn Array, dtype: &DataType) -> PolarsResult<Self> {
-        fn by<'a, T: NativeType>(
+        fn appender<'a, T: NativeType>(
             array: &'a dyn Array,
             convert: impl Fn(T) -> f64 + Sync + 'a,
         ) -> Option<Box<Append<'a>>> {
@@ -40,19 +41,19 @@ impl<'a> Numbers<'a> {
                 out.extend(range.map(|_| 0.0))
             }) as _),
             PhysicalType::Primitive(primitive) => match primitive {
-                PrimitiveType::Int8 => by::<i8>(array, f64::from),
-                PrimitiveType::Int16 => by::<i16>(array, f64::from),
-                PrimitiveType::Int32 => by::<i32>(array, f64::from),
-                PrimitiveType::Int64 => by(array, |x: i64| x as f64),
-                PrimitiveType::Int128 => by(array, move |x: i128| x as f64 / divisor),
-                PrimitiveType::UInt8 => by::<u8>(array, f64::from),
-                PrimitiveType::UInt16 => by::<u16>(array, f64::from),
-                PrimitiveType::UInt32 => by::<u32>(array, f64::from),
-                PrimitiveType::UInt64 => by(array, |x: u64| x as f64),
-                PrimitiveType::UInt128 => by(array, |x: u128| x as f64),
-                PrimitiveType::Float16 => by::<pf16>(array, |x| f64::from(f32::from(x))),
-                PrimitiveType::Float32 => by::<f32>(array, f64::from),
-                PrimitiveType::Float64 => by(array, |x: f64| x),
+                PrimitiveType::Int8 => appender::<i8>(array, f64::from),
+                PrimitiveType::Int16 => appender::<i16>(array, f64::from),
+                PrimitiveType::Int32 => appender::<i32>(array, f64::from),
+                PrimitiveType::Int64 => appender(array, |x: i64| x as f64),
+                PrimitiveType::Int128 => appender(array, move |x: i128| x as f64 / divisor),
+                PrimitiveType::UInt8 => appender::<u8>(array, f64::from),
+                PrimitiveType::UInt16 => appender::<u16>(array, f64::from),
+                PrimitiveType::UInt32 => appender::<u32>(array, f64::from),
+                PrimitiveType::UInt64 => appender(array, |x: u64| x as f64),
+                PrimitiveType::UInt128 => appender(array, |x: u128| x as f64),
+                PrimitiveType::Float16 => appender::<pf16>(array, |x| f64::from(f32::from(x))),
+                PrimitiveType::Float32 => appender::<f32>(array, f64::from),
+                PrimitiveType::Float64 => appender(array, |x: f64| x),
                 _ => None,
             },
             _ => None,
@@ -67,8 +68,8 @@ impl<'a> Numbers<'a> {
         out.clear();
         (self.append)(range.clone(), out);
         if let Some(validity) = self.array.validity() {
-            let mut index = range;
-            out.retain(|_| index.next().is_some_and(|at| validity.get_bit(at)));
+            let mut indices = range;
+            out.retain(|_| indices.next().is_some_and(|at| validity.get_bit(at)));
         }
     }
 

@@ -13,7 +13,8 @@ use super::numbers::{Numbers, ensure_numeric};
 /// Below this many values, starting threads costs more than it saves.
 const PARALLEL_FROM: usize = 1 << 17;
 
-fn element(fields: &[Field]) -> PolarsResult<&DataType> {
+/// The type of the values within the lists.
+fn element_type(fields: &[Field]) -> PolarsResult<&DataType> {
     let dtype = fields[0].dtype();
     let inner = dtype.inner_dtype().unwrap_or(dtype);
     ensure_numeric("a statistic", inner)?;
@@ -26,15 +27,15 @@ fn percentile_type(element: &DataType) -> DataType {
 }
 
 fn percentile_field(fields: &[Field]) -> PolarsResult<Field> {
-    Ok(Field::new(fields[0].name().clone(), percentile_type(element(fields)?)))
+    Ok(Field::new(fields[0].name().clone(), percentile_type(element_type(fields)?)))
 }
 
 fn cv_field(fields: &[Field]) -> PolarsResult<Field> {
-    element(fields).map(|_| Field::new(fields[0].name().clone(), DataType::Float64))
+    element_type(fields).map(|_| Field::new(fields[0].name().clone(), DataType::Float64))
 }
 
 fn stats_field(fields: &[Field]) -> PolarsResult<Field> {
-    let percentile = percentile_type(element(fields)?);
+    let percentile = percentile_type(element_type(fields)?);
     let parts = vec![
         Field::new("median".into(), percentile.clone()),
         Field::new("p95".into(), percentile),
@@ -44,6 +45,7 @@ fn stats_field(fields: &[Field]) -> PolarsResult<Field> {
     Ok(Field::new(fields[0].name().clone(), DataType::Struct(parts)))
 }
 
+/// Runs `kernel` on the values of each list that are not null.
 fn per_list<T: Send>(
     lists: &ListChunked,
     kernel: impl Fn(&mut [f64]) -> T + Sync,
@@ -54,20 +56,23 @@ fn per_list<T: Send>(
         let numbers = Numbers::new(chunk.values().as_ref(), lists.inner_dtype())?;
         let offsets = chunk.offsets().as_slice();
         let validity = polars_arrow::array::Array::validity(chunk);
-        let one = |scratch: &mut Vec<f64>, index: usize| {
-            let absent =
-                lists.inner_dtype().is_null() || validity.is_some_and(|v| !v.get_bit(index));
+        let of_list = |scratch: &mut Vec<f64>, index: usize| {
+            let is_null =
+                lists.inner_dtype().is_null() || validity.is_some_and(|bits| !bits.get_bit(index));
             let range = offsets[index] as usize..offsets[index + 1] as usize;
-            numbers.present(if absent { 0..0 } else { range }, scratch);
+            numbers.present(if is_null { 0..0 } else { range }, scratch);
             kernel(scratch)
         };
         let indices = 0..offsets.len() - 1;
         if indices.len() > 1 && chunk.offsets().range() as usize >= PARALLEL_FROM {
-            let pool = nccl_archive::thread_pool().map_err(|e| polars_err!(ComputeError: "{e}"))?;
-            pool.install(|| results.par_extend(indices.into_par_iter().map_init(Vec::new, one)));
+            let pool = nccl_archive::thread_pool()
+                .map_err(|error| polars_err!(ComputeError: "{error}"))?;
+            pool.install(|| {
+                results.par_extend(indices.into_par_iter().map_init(Vec::new, of_list))
+            });
         } else {
             let mut scratch = Vec::new();
-            results.extend(indices.map(|index| one(&mut scratch, index)));
+            results.extend(indices.map(|index| of_list(&mut scratch, index)));
         }
     }
     Ok(results)
@@ -87,10 +92,10 @@ fn percentiles(
     Int64Chunked::from_iter_options(name.into(), ticks).into_duration(*unit).into_series()
 }
 
-fn percentile(input: &Series, q: f64) -> PolarsResult<Series> {
+fn percentile(input: &Series, fraction: f64) -> PolarsResult<Series> {
     let lists = input.list()?;
-    let found = per_list(lists, |values| stats::quantile(values, q))?;
-    Ok(percentiles(input.name(), lists, found.into_iter()))
+    let results = per_list(lists, |values| stats::quantile(values, fraction))?;
+    Ok(percentiles(input.name(), lists, results.into_iter()))
 }
 
 #[polars_expr(output_type_func = percentile_field)]
@@ -105,22 +110,22 @@ fn list_p95(inputs: &[Series]) -> PolarsResult<Series> {
 
 #[polars_expr(output_type_func = cv_field)]
 fn list_cv(inputs: &[Series]) -> PolarsResult<Series> {
-    let found = per_list(inputs[0].list()?, |values| stats::cv_percent(values))?;
-    Ok(floats(inputs[0].name(), found.into_iter()))
+    let results = per_list(inputs[0].list()?, |values| stats::cv_percent(values))?;
+    Ok(floats(inputs[0].name(), results.into_iter()))
 }
 
 #[polars_expr(output_type_func = stats_field)]
 fn list_stats(inputs: &[Series]) -> PolarsResult<Series> {
     let lists = inputs[0].list()?;
-    let found = per_list(lists, |values| (stats::stats(values), values.len() as i64))?;
+    let results = per_list(lists, |values| (stats::stats(values), values.len() as i64))?;
     let part =
-        |pick: fn(Stats) -> Option<f64>| found.iter().map(move |(all, _)| all.and_then(pick));
-    let counts = found.iter().map(|&(_, count)| count).collect();
+        |pick: fn(Stats) -> Option<f64>| results.iter().map(move |(stats, _)| stats.and_then(pick));
+    let counts = results.iter().map(|&(_, count)| count).collect();
     let parts = [
-        percentiles("median", lists, part(|all| Some(all.median))),
-        percentiles("p95", lists, part(|all| Some(all.p95))),
-        floats("cv", part(|all| all.cv_percent)),
+        percentiles("median", lists, part(|stats| Some(stats.median))),
+        percentiles("p95", lists, part(|stats| Some(stats.p95))),
+        floats("cv", part(|stats| stats.cv_percent)),
         Int64Chunked::from_vec("count".into(), counts).into_series(),
     ];
-    Ok(StructChunked::from_series(lists.name().clone(), found.len(), parts.iter())?.into_series())
+    Ok(StructChunked::from_series(lists.name().clone(), results.len(), parts.iter())?.into_series())
 }

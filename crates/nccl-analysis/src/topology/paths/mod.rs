@@ -1,51 +1,24 @@
 //! The best path from each GPU and NET to every other node, as NCCL computes it.
 //!
-//! NCCL builds a graph, searches outward from every target, and then reroutes what may not use P2P
-//! or GPUDirect. Ties depend on the order of nodes and links, and bandwidths are 32-bit floats, so
-//! both are kept exactly as NCCL has them.
+//! NCCL searches its graph outward from every target, and then reroutes what may not use P2P or
+//! GPUDirect. [`route`] does both, and gives the table that NCCL's later decisions are read from.
+//! [`paths`] goes all the way from the XML to the rows that NCCL would print.
 
-mod check;
-mod graph;
+pub(super) mod choices;
 mod reroute;
-mod search;
-mod settings;
+mod shortest;
+pub(super) mod table;
 
-use graph::Graph;
-use settings::Settings;
-
-use super::rules::{Rules, Version};
-use super::{Element, Inventory, Node, NodeKind};
-
-/// What a path has to cross, best first.
-#[allow(missing_docs)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum PathType {
-    Loc,
-    Nvl,
-    Nvb,
-    C2c,
-    Pix,
-    Pxb,
-    P2c,
-    Pxn,
-    Phb,
-    Sys,
-    Net,
-    Dis,
-}
-
-use PathType::*;
-
-impl PathType {
-    const ALL: [Self; 12] = [Loc, Nvl, Nvb, C2c, Pix, Pxb, P2c, Pxn, Phb, Sys, Net, Dis];
-
-    /// NCCL's name for it.
-    pub fn name(self) -> &'static str {
-        ["LOC", "NVL", "NVB", "C2C", "PIX", "PXB", "P2C", "PXN", "PHB", "SYS", "NET", "DIS"]
-            [self as usize]
-    }
-}
+use self::table::{TARGET_KINDS, Table};
+use super::element::Element;
+use super::graph::Graph;
+use super::inventory::Inventory;
+use super::node::{Node, NodeKind};
+use super::path_type::PathType;
+use super::release::{Release, Version};
+use super::settings::Settings;
+use super::{assemble, caveats, loadable};
+use crate::error::Error;
 
 /// One entry of NCCL's path table.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,6 +37,7 @@ pub struct Path {
 }
 
 /// A path table, with what its reader should know.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Paths {
     /// GPUs and then NETs, each in the file's order.
@@ -73,42 +47,63 @@ pub struct Paths {
 }
 
 /// Computes the table for a `system` element. `env` gives NCCL's settings by name.
+///
+/// # Errors
+///
+/// [`Error::Setting`] for a setting that cannot be read, and [`Error::Load`] for a topology that
+/// this version of NCCL could not use as it is.
 pub fn paths(
     system: &Element,
     version: Version,
     env: &dyn Fn(&str) -> Option<String>,
-) -> Result<Paths, String> {
-    let (rules, settings) = (Rules::of(version), Settings::read(env)?);
+) -> Result<Paths, Error> {
+    let release = Release::of(version);
+    let settings = Settings::read(env)?;
     let inventory = Inventory::new(system);
-    check::loadable(system, &inventory, &rules)?;
-    let graph = Graph::build(&inventory, &rules);
-    let mut table = search::all(&graph, &rules, &settings);
-    reroute::all(&mut table, &graph, &rules, &settings);
+    loadable::check(system, &inventory, &release)?;
+    let graph = assemble::graph(&inventory, &release);
+    let entries = entries(&graph, &route(&graph, &release, &settings));
+    let caveats = [
+        caveats::unverified_version(version),
+        caveats::rccl_topology(system),
+        route_without_bandwidth(&entries),
+        caveats::one_sided_link(&inventory),
+        caveats::misread_speed(&inventory),
+    ];
+    Ok(Paths { entries, caveats: caveats.into_iter().flatten().collect() })
+}
+
+/// The final routes through a graph, whose topology must have passed `loadable`.
+pub(super) fn route(graph: &Graph, release: &Release, settings: &Settings) -> Table {
+    let mut table = shortest::routes(graph, release, settings);
+    reroute::apply(&mut table, graph, release, settings);
+    table
+}
+
+fn entries(graph: &Graph, table: &Table) -> Vec<Path> {
     let mut entries = Vec::new();
-    for &from in [NodeKind::Gpu, NodeKind::Net].iter().flat_map(|&kind| graph.of(kind)) {
-        let kinds = search::TARGETS.into_iter().filter(|&kind| table.has_entries(from, kind));
+    for &from in graph.of(NodeKind::Gpu).iter().chain(graph.of(NodeKind::Net)) {
+        let kinds = TARGET_KINDS.into_iter().filter(|&kind| table.has_entries(from, kind));
         for &to in kinds.flat_map(|kind| graph.of(kind)) {
-            let search::Route { hops, gbs, kind, .. } = table[(from, to)];
-            let kind = if hops == 0 && from != to { Dis } else { kind };
-            let (source, target) = (graph.vertices[from].node, graph.vertices[to].node);
-            entries.push(Path { source, target, hops, gbs, kind });
+            let route = table[(from, to)];
+            // Some releases call such a route local.
+            let is_unreached = route.hops == 0 && from != to;
+            entries.push(Path {
+                source: graph.node(from),
+                target: graph.node(to),
+                hops: route.hops,
+                gbs: route.gbs,
+                kind: if is_unreached { PathType::Dis } else { route.kind },
+            });
         }
     }
-    let caveats = [
-        (
-            !version.is_verified(),
-            "paths for this NCCL version are unverified; 2.18, 2.22 and 2.30 are verified",
-        ),
-        (
-            system.int("version") == Some(2),
-            "this is an RCCL topology, and RCCL's own routing rules are not modelled, so its paths are unverified",
-        ),
-        (
-            entries.iter().any(|path| path.gbs == 0.0 && matches!(path.kind, Nvl | Nvb)),
-            "this NCCL version routes over NVLinks of count 0, at no bandwidth; disable NVLink instead",
-        ),
-    ];
-    let caveats = caveats.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned());
-    let doubts = [check::one_sided_link(&inventory), check::misread_speed(&inventory)];
-    Ok(Paths { entries, caveats: caveats.chain(doubts.into_iter().flatten()).collect() })
+    entries
+}
+
+fn route_without_bandwidth(entries: &[Path]) -> Option<String> {
+    let is_empty_nvlink =
+        |path: &Path| path.gbs == 0.0 && matches!(path.kind, PathType::Nvl | PathType::Nvb);
+    let caveat =
+        "this NCCL version routes over NVLinks of count 0, at no bandwidth; disable NVLink instead";
+    entries.iter().any(is_empty_nvlink).then(|| caveat.to_owned())
 }

@@ -1,0 +1,8 @@
+//! The crate's public API, on synthetic inputs that are small enough to work out by hand.
+
+#![allow(clippy::unwrap_used)]
+
+mod edits;
+mod machine;
+mod paths;
+mod traces;

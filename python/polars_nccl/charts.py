@@ -12,7 +12,11 @@ from typing_extensions import Unpack
 from polars_nccl._data.dataset import Dataset, ScanOptions, Source
 from polars_nccl._data.labels import as_list
 from polars_nccl._perf.results import Perf, load
-from polars_nccl._report import data, drawing
+from polars_nccl._report import drawing
+from polars_nccl._report.curves import plot_curves
+from polars_nccl._report.events import plot_events
+from polars_nccl._report.pairs import plot_pairs
+from polars_nccl._report.paths import plot_paths
 from polars_nccl._suspects.survey import survey
 
 __all__ = ["bandwidth", "events", "pairs", "paths", "time"]
@@ -28,15 +32,37 @@ def bandwidth(
     """Median bus bandwidth against size, in a band from the 5th to the 95th percentile.
 
     There is a panel for each collective and rank count, and a line for each value of `by`.
-    Launches with wrong results are left out, unless `keep_wrong` is set.
+
+    Parameters
+    ----------
+    perf
+        A source, or a frame from `results` or `scan`.
+    by
+        Labels or columns whose values get lines of their own.
+    keep_wrong
+        Whether to take in the launches with wrong results.
+    **options
+        As for `scan`.
+
+    Returns
+    -------
+    altair.ConcatChart
+        A grid of at most 12 panels.
+
+    Raises
+    ------
+    InputError
+        If there are no measurements.
 
     Examples
     --------
-    >>> pn.charts.bandwidth("examples/runs").save("bandwidth.json")
+    >>> chart = pn.charts.bandwidth("examples/runs", where={"collective": "all_reduce"})
+    >>> [panel.title.text for panel in chart.concat]
+    ['all_reduce, 2 ranks on 1 host: float sum', 'all_reduce, 4 ranks on 1 host: float sum']
     """
-    named = as_list(by)
-    plot = data.curves(load(perf, named, **options), named, keep_wrong=keep_wrong)
-    return drawing.curves(plot, "busbw")
+    labels = as_list(by)
+    plot = plot_curves(load(perf, labels, **options), labels, keep_wrong=keep_wrong)
+    return drawing.draw_bandwidth(plot)
 
 
 def time(
@@ -46,15 +72,40 @@ def time(
     keep_wrong: bool = False,
     **options: Unpack[ScanOptions],
 ) -> drawing.Grid:
-    """The same as `bandwidth`, for the time.
+    """Median time against size, in a band from the 5th to the 95th percentile.
+
+    Its panels and lines are those of `bandwidth`.
+
+    Parameters
+    ----------
+    perf
+        A source, or a frame from `results` or `scan`.
+    by
+        Labels or columns whose values get lines of their own.
+    keep_wrong
+        Whether to take in the launches with wrong results.
+    **options
+        As for `scan`.
+
+    Returns
+    -------
+    altair.ConcatChart
+        A grid of at most 12 panels.
+
+    Raises
+    ------
+    InputError
+        If there are no measurements.
 
     Examples
     --------
-    >>> pn.charts.time(pn.scan("examples/runs").filter(nranks=4)).save("time.json")
+    >>> chart = pn.charts.time(pn.scan("examples/runs").filter(collective="alltoall"))
+    >>> [panel.title.text for panel in chart.concat]
+    ['alltoall, 4 ranks: float']
     """
-    named = as_list(by)
-    plot = data.curves(load(perf, named, **options), named, keep_wrong=keep_wrong)
-    return drawing.curves(plot, "time")
+    labels = as_list(by)
+    plot = plot_curves(load(perf, labels, **options), labels, keep_wrong=keep_wrong)
+    return drawing.draw_time(plot)
 
 
 def pairs(
@@ -62,28 +113,90 @@ def pairs(
 ) -> drawing.Grid:
     """The bandwidth between each two hosts, ordered by the sides of a split fabric.
 
+    Parameters
+    ----------
+    source
+        Runs of nccl-tests on pairs of hosts, raw or archived.
+    by
+        Labels whose values get panels of their own.
+    **options
+        As for `scan`.
+
+    Returns
+    -------
+    altair.ConcatChart
+        A grid of at most 12 panels.
+
+    Raises
+    ------
+    InputError
+        If no test ran on three pairs or more.
+
     Examples
     --------
-    >>> pn.charts.pairs("examples/pairs").save("pairs.json")
+    >>> [cells] = pn.charts.pairs("examples/pairs").to_dict()["datasets"].values()
+    >>> sorted(cell["column"] for cell in cells if cell["row"] == "gpu01" and cell["slow"])
+    ['gpu04']
     """
-    return drawing.pairs(data.pairs(survey(Dataset.open(source, **options), by)))
+    return drawing.draw_pairs(plot_pairs(survey(Dataset.open(source, **options), by)))
 
 
 def paths(source: Source, **options: Unpack[ScanOptions]) -> drawing.Grid:
     """The path matrix that each kind of machine logged, with `NCCL_DEBUG_SUBSYS=GRAPH`.
 
+    Parameters
+    ----------
+    source
+        Logs of NCCL, raw or archived.
+    **options
+        As for `scan`.
+
+    Returns
+    -------
+    altair.ConcatChart
+        A grid of at most 12 panels.
+
+    Raises
+    ------
+    InputError
+        If no log has paths.
+
     Examples
     --------
-    >>> pn.charts.paths("examples/paths.log").save("paths.json")
+    >>> [cells] = pn.charts.paths("examples/paths.log").to_dict()["datasets"].values()
+    >>> sorted({cell["path_type"] for cell in cells})
+    ['LOC', 'NVL']
     """
-    return drawing.paths(data.paths(Dataset.open(source, **options)))
+    return drawing.draw_paths(plot_paths(Dataset.open(source, **options)))
 
 
 def events(source: Source, **options: Unpack[ScanOptions]) -> drawing.Grid:
     """The median duration of each NPKit event on each rank.
 
+    Parameters
+    ----------
+    source
+        NPKit dumps, raw or archived.
+    **options
+        As for `scan`.
+
+    Returns
+    -------
+    altair.ConcatChart
+        A grid of at most 12 panels.
+
+    Raises
+    ------
+    InputError
+        If there is no dump with whole spans.
+
     Examples
     --------
-    >>> pn.charts.events("examples/late_rank").save("events.json")
+    The rank that comes late waits least.
+
+    >>> [points] = pn.charts.events("examples/late_rank").to_dict()["datasets"].values()
+    >>> all_reduces = [point for point in points if point["event"].startswith("ALL_REDUCE_RING")]
+    >>> min(all_reduces, key=lambda point: point["time"])["rank"]
+    2
     """
-    return drawing.events(data.events(Dataset.open(source, **options)))
+    return drawing.draw_events(plot_events(Dataset.open(source, **options)))

@@ -7,6 +7,7 @@ from polars_nccl._base.errors import MissingExtraError
 
 
 def need(module: str, extra: str) -> ModuleType:
+    """Imports the module, or says which extra installs it."""
     try:
         return import_module(module)
     except ImportError as error:

@@ -24,7 +24,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     # Unlike one from `tempfile`, this draft gets the mode that the user's umask gives.
     draft = target.with_name(f".{uuid.uuid4().hex}.unfinished")
     try:
-        _start(draft, target)
+        _create_draft(draft, target)
         yield draft
         draft.replace(target)
     finally:
@@ -32,7 +32,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             draft.unlink()
 
 
-def _start(draft: Path, target: Path) -> None:
+def _create_draft(draft: Path, target: Path) -> None:
     try:
         # Shows a link loop or too long a name before the work is done.
         with suppress(FileNotFoundError):

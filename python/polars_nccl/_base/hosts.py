@@ -88,13 +88,14 @@ def _numbers(ranges: str) -> list[str]:
     numbers: list[str] = []
     for part in ranges.split(","):
         mistake = InputError(f"expected a range like 001-004, found {part!r}")
-        found = re.fullmatch(r"\s*(?P<first>[0-9]+)(?:-(?P<last>[0-9]+))?\s*", part)
-        if not found:
+        bounds = re.fullmatch(r"\s*(?P<first>[0-9]+)(?:-(?P<last>[0-9]+))?\s*", part)
+        if not bounds:
             raise mistake
-        first = int(found["first"])
-        last = int(found["last"] or first)
-        if not 0 < last - first + 1 <= _MOST_HOSTS - len(numbers):
+        first = int(bounds["first"])
+        last = int(bounds["last"] or first)
+        count = last - first + 1
+        if count < 1 or len(numbers) + count > _MOST_HOSTS:
             raise mistake
-        width = len(found["first"])
+        width = len(bounds["first"])
         numbers += (str(number).zfill(width) for number in range(first, last + 1))
     return numbers

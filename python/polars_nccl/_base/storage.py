@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from polars_nccl import _native
-from polars_nccl._base.errors import ArgumentTypeError
+from polars_nccl._base.errors import ArgumentTypeError, InputError
 
 Location = str | os.PathLike[str]
 StorageOptions = Mapping[str, object]
@@ -28,12 +28,12 @@ class Storage:
     """The user's options, resolved against the environment as it is now."""
 
     def __init__(self, options: StorageOptions | None) -> None:
-        given = {
+        texts = {
             name: str(value).lower() if isinstance(value, bool) else str(value)
             for name, value in (options or {}).items()
             if value is not None
         }
-        self.native = _native.Storage(given)
+        self.native = _native.Storage(texts)
         self._accesses: dict[str, _native.Access] = {}
 
     @property
@@ -48,7 +48,7 @@ class Storage:
         if location not in self._accesses:
             self._accesses[location] = self.native.access(location)
         access = self._accesses[location]
-        options = {name: _typed(name, value) for name, value in access.settings().items()}
+        options = {name: _for_polars(name, value) for name, value in access.settings().items()}
         return {"storage_options": _RETRIES | options, "credential_provider": _Credentials(access)}
 
 
@@ -70,8 +70,13 @@ class _Credentials:
         return self._access.settings()
 
 
-def _typed(name: str, value: str) -> object:
+def _for_polars(name: str, value: str) -> object:
     """Polars takes the settings that are its own only as numbers."""
-    if name in ("max_retries", "file_cache_ttl") or name.endswith("_ms"):
-        return int(value)
-    return float(value) if name == "retry_base_multiplier" else value
+    try:
+        if name in ("max_retries", "file_cache_ttl") or name.endswith("_ms"):
+            return int(value)
+        if name == "retry_base_multiplier":
+            return float(value)
+    except ValueError:
+        raise InputError(f"the storage option {name} must be a number") from None
+    return value

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import polars as pl
@@ -20,8 +20,15 @@ _FORMULA = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"
 
 
 def show(frame: pl.DataFrame, form: str) -> None:
+    """Prints to standard output. `form` is a value of `--format`."""
     progress.clear()
-    {"table": _table, "markdown": _markdown, "csv": _csv, "json": _json}[form](frame)
+    printers = {
+        "table": _print_table,
+        "markdown": _print_markdown,
+        "csv": _print_csv,
+        "json": _print_json,
+    }
+    printers[form](frame)
 
 
 def show_statistics(frame: pl.DataFrame, form: str) -> None:
@@ -41,55 +48,79 @@ def is_for_programs(form: str) -> bool:
     return form in ("csv", "json")
 
 
-def _chunks(frame: pl.DataFrame) -> Iterator[tuple[bool, pl.DataFrame]]:
-    """Pieces, and whether each is the first. As text, a whole frame may not fit in memory."""
+def _chunks(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """At least one, for the header. As text, a whole frame may not fit in memory."""
     for start in range(0, max(frame.height, 1), _CHUNK_ROWS):
-        yield start == 0, frame.slice(start, _CHUNK_ROWS)
+        yield frame.slice(start, _CHUNK_ROWS)
 
 
-def _table(frame: pl.DataFrame) -> None:
+def _print_table(frame: pl.DataFrame) -> None:
     widths = dict.fromkeys(frame.columns, 0)
-    for first, chunk in _chunks(frame):
+    for number, chunk in enumerate(_chunks(frame)):
         columns = []
         for column in chunk:
-            cells = [printable(column.name)] * first + _cells(column)
-            fitting = [length for length in map(len, cells) if length <= _MOST_PADDING]
-            width = widths[column.name] = max([widths[column.name], *fitting])
+            cells = _cells(column)
+            if number == 0:
+                cells.insert(0, printable(column.name))
+            cell_widths = _widths_on_screen(cells)
+            fitting = [width for width in cell_widths if width <= _MOST_PADDING]
+            column_width = max([widths[column.name], *fitting])
+            widths[column.name] = column_width
             pad = str.rjust if column.dtype.is_numeric() else str.ljust
-            columns.append([pad(cell, width) for cell in cells])
+            padded = [
+                pad(cell, len(cell) + column_width - width)
+                for cell, width in zip(cells, cell_widths, strict=True)
+            ]
+            columns.append(padded)
         for row in zip(*columns, strict=True):
             print("  ".join(row).rstrip())
 
 
-def _markdown(frame: pl.DataFrame) -> None:
-    def text(cell: str) -> str:
-        # An underscore inside a word starts no emphasis, and names are full of them.
-        return re.sub(r"[\\`*\[\]<>|&~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", cell)
+def _widths_on_screen(cells: list[str]) -> list[int]:
+    """A Chinese character takes two places, and a combining accent none."""
+    if all(map(str.isascii, cells)):
+        return list(map(len, cells))
+    # Most commands never need its tables.
+    from wcwidth import wcswidth
 
-    def heading(column: pl.Series) -> list[str]:
-        return [text(printable(column.name)), "---:" if column.dtype.is_numeric() else "---"]
+    return [len(cell) if cell.isascii() else wcswidth(cell) for cell in cells]
 
-    for first, chunk in _chunks(frame):
-        columns = [[*heading(column) * first, *map(text, _cells(column))] for column in chunk]
+
+def _print_markdown(frame: pl.DataFrame) -> None:
+    if not frame.columns:
+        return
+    _print_markdown_row(_escape_markdown(printable(name)) for name in frame.columns)
+    _print_markdown_row("---:" if dtype.is_numeric() else "---" for dtype in frame.dtypes)
+    for chunk in _chunks(frame):
+        columns = [map(_escape_markdown, _cells(column)) for column in chunk]
         for row in zip(*columns, strict=True):
-            print(f"| {' | '.join(row)} |")
+            _print_markdown_row(row)
+
+
+def _print_markdown_row(cells: Iterable[str]) -> None:
+    print(f"| {' | '.join(cells)} |")
+
+
+def _escape_markdown(cell: str) -> str:
+    # An underscore inside a word starts no emphasis, and names are full of them.
+    return re.sub(r"[\\`*\[\]<>|&~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", cell)
 
 
 def _cells(column: pl.Series) -> list[str]:
-    spell: Callable[[Any], str] = _plain
+    spell: Callable[[Any], str] = _spell
     if column.dtype.is_integer() and column.name.endswith("bytes"):
         spell = size
     elif column.dtype.is_float():
-        spell = _number
+        spell = _spell_float
     return ["-" if value is None else printable(spell(value)) for value in column.to_list()]
 
 
-def _number(value: float) -> str:
+def _spell_float(value: float) -> str:
     """Two decimals, or more where they would hide that the value is not zero."""
     return f"{value:.2g}" if 0 < abs(value) < 0.005 else f"{value:.2f}"
 
 
-def _plain(value: object) -> str:
+def _spell(value: object) -> str:
     if isinstance(value, list) and not any(isinstance(item, list | dict) for item in value):
         return ",".join(map(str, value))
     if isinstance(value, bool | list | dict):
@@ -97,23 +128,24 @@ def _plain(value: object) -> str:
     return str(value)
 
 
-def _csv(frame: pl.DataFrame) -> None:
-    names = _inert(pl.Series(frame.columns, dtype=pl.String)).to_list()
-    for first, chunk in _chunks(frame):
-        chunk = pl.DataFrame([_flat(c).alias(name) for c, name in zip(chunk, names, strict=True)])
-        sys.stdout.write(chunk.write_csv(include_header=first))
+def _print_csv(frame: pl.DataFrame) -> None:
+    names = _defuse(pl.Series(frame.columns, dtype=pl.String)).to_list()
+    for number, chunk in enumerate(_chunks(frame)):
+        columns = [_flatten(column).alias(name) for column, name in zip(chunk, names, strict=True)]
+        sys.stdout.write(pl.DataFrame(columns).write_csv(include_header=number == 0))
 
 
-def _flat(column: pl.Series) -> pl.Series:
+def _flatten(column: pl.Series) -> pl.Series:
+    """A column of a type that CSV can hold."""
     if column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Binary):
-        texts = [None if value is None else _plain(value) for value in column.to_list()]
+        texts = [None if value is None else _spell(value) for value in column.to_list()]
         column = pl.Series(texts, dtype=pl.String)
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
-        return _inert(column.cast(pl.String))
+        return _defuse(column.cast(pl.String))
     return column
 
 
-def _inert(texts: pl.Series) -> pl.Series:
+def _defuse(texts: pl.Series) -> pl.Series:
     """Text that neither a terminal nor a spreadsheet will run."""
     if texts.str.contains(UNSAFE).any():
         texts = pl.Series([None if text is None else printable(text) for text in texts])
@@ -123,7 +155,7 @@ def _inert(texts: pl.Series) -> pl.Series:
     return pl.select(pl.when(formula).then("'" + texts).otherwise(texts)).to_series()
 
 
-def _json(frame: pl.DataFrame) -> None:
+def _print_json(frame: pl.DataFrame) -> None:
     # Polars panics on writing bytes as JSON.
     frame = frame.cast({pl.Binary: pl.String})
-    print(re.sub(UNSAFE, lambda found: f"\\u{ord(found[0]):04x}", frame.write_json()))
+    print(re.sub(UNSAFE, lambda match: f"\\u{ord(match[0]):04x}", frame.write_json()))

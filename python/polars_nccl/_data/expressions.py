@@ -1,4 +1,4 @@
-"""Polars expressions backed by Rust plugins."""
+"""The public Polars expressions, which Rust computes: statistics, bus bandwidth and clocks."""
 
 import math
 from datetime import timedelta
@@ -10,7 +10,7 @@ from polars_nccl import _native
 from polars_nccl._base.errors import InputError
 
 
-def _plugin(name: str, *args: pl.Expr) -> pl.Expr:
+def _call_plugin(name: str, *args: pl.Expr) -> pl.Expr:
     return register_plugin_function(
         plugin_path=_native.__file__,
         function_name=name,
@@ -20,7 +20,7 @@ def _plugin(name: str, *args: pl.Expr) -> pl.Expr:
     )
 
 
-def _expr(value: pl.Expr | str | float | timedelta) -> pl.Expr:
+def _as_expr(value: pl.Expr | str | float | timedelta) -> pl.Expr:
     if isinstance(value, pl.Expr):
         return value
     return pl.col(value) if isinstance(value, str) else pl.lit(value)
@@ -28,12 +28,24 @@ def _expr(value: pl.Expr | str | float | timedelta) -> pl.Expr:
 
 def _aggregate(name: str, values: pl.Expr | str) -> pl.Expr:
     # As lists, all groups reach the plugin in one call.
-    return _plugin(name, _expr(values).implode())
+    return _call_plugin(name, _as_expr(values).implode())
 
 
 def median(values: pl.Expr | str) -> pl.Expr:
     """The median of numbers or durations. Nulls are skipped; one NaN makes it NaN.
 
+    Parameters
+    ----------
+    values
+        A column's name, or an expression.
+
+    Returns
+    -------
+    polars.Expr
+        An aggregation, for `select`, `agg` or `over`.
+
+    Examples
+    --------
     >>> pl.DataFrame({"t": [1, 2, 3, 10, None]}).select(pn.median("t")).item()
     2.5
     """
@@ -43,6 +55,18 @@ def median(values: pl.Expr | str) -> pl.Expr:
 def p95(values: pl.Expr | str) -> pl.Expr:
     """The 95th percentile, interpolated linearly. Nulls and NaN count as for `median`.
 
+    Parameters
+    ----------
+    values
+        A column's name, or an expression.
+
+    Returns
+    -------
+    polars.Expr
+        An aggregation, for `select`, `agg` or `over`.
+
+    Examples
+    --------
     >>> pl.DataFrame({"t": [10, 20, 30]}).select(pn.p95("t")).item()
     29.0
     """
@@ -52,6 +76,18 @@ def p95(values: pl.Expr | str) -> pl.Expr:
 def cv(values: pl.Expr | str) -> pl.Expr:
     """The population deviation over the mean, in percent; null where the mean is zero.
 
+    Parameters
+    ----------
+    values
+        A column's name, or an expression.
+
+    Returns
+    -------
+    polars.Expr
+        An aggregation, for `select`, `agg` or `over`.
+
+    Examples
+    --------
     >>> pl.DataFrame({"t": [9, 11]}).select(pn.cv("t")).item()
     10.0
     """
@@ -61,6 +97,18 @@ def cv(values: pl.Expr | str) -> pl.Expr:
 def stats(values: pl.Expr | str) -> pl.Expr:
     """A struct of `median`, `p95`, `cv` and the `count` of values that are not null.
 
+    Parameters
+    ----------
+    values
+        A column's name, or an expression.
+
+    Returns
+    -------
+    polars.Expr
+        An aggregation, for `select`, `agg` or `over`.
+
+    Examples
+    --------
     >>> pl.DataFrame({"t": [9, 11]}).select(pn.stats("t")).item()
     {'median': 10.0, 'p95': 10.9, 'cv': 10.0, 'count': 2}
     """
@@ -88,6 +136,11 @@ def busbw(
     nranks
         The ranks in the communicator.
 
+    Returns
+    -------
+    polars.Expr
+        Named `busbw_gbs`.
+
     Examples
     --------
     >>> calls = pl.DataFrame({"size_bytes": [10**9], "time_us": [10_000.0]})
@@ -96,9 +149,11 @@ def busbw(
     """
     if isinstance(collective, str) and _native.collective_name(collective):
         collective = pl.lit(collective)
-    names = _expr(collective).cast(pl.String)
-    args = _expr(size_bytes), _expr(time_us), names, _expr(nranks)
-    return _plugin("busbw", *args).alias("busbw_gbs")
+    names = _as_expr(collective).cast(pl.String)
+    bandwidth = _call_plugin(
+        "busbw", _as_expr(size_bytes), _as_expr(time_us), names, _as_expr(nranks)
+    )
+    return bandwidth.alias("busbw_gbs")
 
 
 def align_clock(
@@ -117,6 +172,16 @@ def align_clock(
         The host's clock, on the rows where it was read too, and otherwise null.
     rate_hz
         The ticks in a second that the device claims. Needed only with fewer than two syncs.
+
+    Returns
+    -------
+    polars.Expr
+        Named `time_ns`.
+
+    Raises
+    ------
+    InputError
+        If `rate_hz` is not a positive number.
 
     Examples
     --------

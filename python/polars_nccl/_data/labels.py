@@ -46,11 +46,11 @@ def has_value(cell: pl.Expr, dtype: pl.DataType, values: Iterable[object]) -> pl
 
 def matching(wanted: Mapping[str, object], schema: pl.Schema) -> pl.Expr:
     """Whether a row has each named label or column at the value given for it."""
-    tests = [pl.lit(value=True)]
+    conditions = [pl.lit(value=True)]
     for name, value in wanted.items():
         column = resolve(name, schema.names())
-        tests.append(has_value(pl.col(column), schema[column], [value]))
-    return pl.all_horizontal(tests)
+        conditions.append(has_value(pl.col(column), schema[column], [value]))
+    return pl.all_horizontal(conditions)
 
 
 def result_names(labels: Sequence[str], results: Collection[str]) -> dict[str, str]:

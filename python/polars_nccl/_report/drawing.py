@@ -1,4 +1,4 @@
-"""Altair charts of the rows that `data` prepares. Each is a grid of panels."""
+"""Altair charts of plots. Each is a grid of panels, as many to a row as fit the page."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_nccl._base.errors import InputError
 from polars_nccl._base.extras import need
-from polars_nccl._report.data import Plot
+from polars_nccl._report.plot import Plot
 
 if TYPE_CHECKING:
     import altair as alt
@@ -25,9 +25,13 @@ _SIZE_LABEL = (
 _PATH_TYPES = ["LOC", "NVL", "XGMI", "NVB", "C2C", "PIX", "PXB", "P2C", "PXN", "PHB", "SYS", "NET"]
 
 
-def _grid(plot: Plot, draw: Callable[[pl.DataFrame, alt.Chart], Any], width: int) -> Grid:
+def _require_rows(plot: Plot) -> None:
     if plot.rows.is_empty():
         raise InputError("the source has no data for this chart")
+
+
+def _grid(plot: Plot, draw: Callable[[pl.DataFrame, alt.Chart], Any], width: int) -> Grid:
+    """`draw` takes one panel's rows and a chart of them. `width` is a whole panel's, in pixels."""
     panels = []
     for (title,), rows in plot.rows.group_by("panel", maintain_order=True):
         # Inline values are free of Altair's limit of 5,000 rows.
@@ -38,11 +42,20 @@ def _grid(plot: Plot, draw: Callable[[pl.DataFrame, alt.Chart], Any], width: int
     return grid
 
 
-def curves(plot: Plot, measure: str) -> Grid:
-    is_time = measure == "time"
-    title = "time (µs)" if is_time else "bus bandwidth (GB/s)"
-    panels, several = plot.rows["panel"].n_unique(), plot.rows["series"].n_unique() > 1
-    width = 580 if panels == 2 or (panels == 1 and several) else 390
+def draw_bandwidth(plot: Plot) -> Grid:
+    return _draw_curves(plot, "busbw", "bus bandwidth (GB/s)", alt.Scale(type="linear"))
+
+
+def draw_time(plot: Plot) -> Grid:
+    return _draw_curves(plot, "time", "time (µs)", alt.Scale(type="log"))
+
+
+def _draw_curves(plot: Plot, measure: str, title: str, scale: alt.Scale) -> Grid:
+    _require_rows(plot)
+    panel_count = plot.rows["panel"].n_unique()
+    has_legend = plot.rows["series"].n_unique() > 1
+    is_wide = panel_count == 2 or (panel_count == 1 and has_legend)
+    width = 580 if is_wide else 390
 
     def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
         sizes = rows["size_bytes"].unique().sort()
@@ -54,26 +67,26 @@ def curves(plot: Plot, measure: str) -> Grid:
                 type="log", nice=False, padding=8
             ),
             color=alt.Color(
-                "series:N", legend=alt.Legend(title=None, symbolOpacity=1) if several else None
+                "series:N", legend=alt.Legend(title=None, symbolOpacity=1) if has_legend else None
             ),
         )
-        scale = alt.Scale(type="log" if is_time else "linear")
         band = base.mark_area(opacity=0.2).encode(
             y=alt.Y(f"{measure}_low:Q", title=title, scale=scale).axis(tickCount=5),
             y2=f"{measure}_high:Q",
         )
-        tips = [alt.Tooltip(f"{measure}:Q", title=title, format=".4~r"), "samples:Q"]
+        tooltips = [alt.Tooltip(f"{measure}:Q", title=title, format=".4~r"), "samples:Q"]
         line = base.mark_line(point=alt.OverlayMarkDef(size=18)).encode(
-            y=f"{measure}:Q", tooltip=["series:N", "size:N", *tips]
+            y=f"{measure}:Q", tooltip=["series:N", "size:N", *tooltips]
         )
         return (band + line).properties(width=width - 80, height=width // 2 + 20)
 
     return _grid(plot, draw, width)
 
 
-def pairs(plot: Plot) -> Grid:
-    count = 0 if plot.rows.is_empty() else int(plot.rows.select(pl.max("y")).item()) + 1
-    step = 14 if count < 30 else 12
+def draw_pairs(plot: Plot) -> Grid:
+    _require_rows(plot)
+    block_count = int(plot.rows.select(pl.max("y")).item()) + 1
+    cell_pixels = 14 if block_count < 30 else 12
 
     def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
         order = rows.sort("y")["row"].unique(maintain_order=True).to_list()
@@ -93,42 +106,44 @@ def pairs(plot: Plot) -> Grid:
         )
         colour = colour.scale(scheme="redyellowblue", domain=[0.5, 1], clamp=True)
         cells = base.mark_rect().encode(color=colour.legend(format="%", titleLimit=400))
-        failed = base.transform_filter("datum.failed > 0").mark_text(
-            text="\N{MULTIPLICATION SIGN}", fontSize=step
+        crosses = base.transform_filter("datum.failed > 0").mark_text(
+            text="\N{MULTIPLICATION SIGN}", fontSize=cell_pixels
         )
-        return (cells + failed).properties(width=alt.Step(step), height=alt.Step(step))
+        return (cells + crosses).properties(
+            width=alt.Step(cell_pixels), height=alt.Step(cell_pixels)
+        )
 
-    return _grid(plot, draw, max(count * step + 120, 290))
+    return _grid(plot, draw, max(block_count * cell_pixels + 120, 290))
 
 
-def paths(plot: Plot) -> Grid:
+def draw_paths(plot: Plot) -> Grid:
+    _require_rows(plot)
+
     def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
         base = base.encode(x=alt.X("target:N", title=None), y=alt.Y("source:N", title=None))
         colour = alt.Color("path_type:N", title="path type; the numbers are GB/s", sort=_PATH_TYPES)
         cells = base.mark_rect(stroke="white").encode(
             color=colour.scale(scheme="set3").legend(titleLimit=400)
         )
-        others = base.transform_filter("datum.source != datum.target")
-        numbers = others.mark_text(fontSize=11).encode(text="bandwidth_gbs:Q")
+        off_diagonal = base.transform_filter("datum.source != datum.target")
+        numbers = off_diagonal.mark_text(fontSize=11).encode(text="bandwidth_gbs:Q")
         return (cells + numbers).properties(width=alt.Step(44), height=alt.Step(24))
 
-    widest = (
-        0
-        if plot.rows.is_empty()
-        else plot.rows.group_by("panel").agg(n=pl.n_unique("target"))["n"].sort()[-1]
-    )
-    return _grid(plot, draw, max(44 * widest + 120, 380))
+    column_counts = plot.rows.group_by("panel").agg(pl.n_unique("target"))["target"]
+    return _grid(plot, draw, max(44 * max(column_counts) + 120, 380))
 
 
-def events(plot: Plot) -> Grid:
+def draw_events(plot: Plot) -> Grid:
+    _require_rows(plot)
+    has_few_ranks = plot.rows["rank"].n_unique() <= 10
+
     def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
-        few = plot.rows["rank"].n_unique() <= 10
         return (
             base.mark_point(size=70)
             .encode(
                 x=alt.X("time:Q", title="median duration (µs)").scale(type="log").axis(tickCount=6),
                 y=alt.Y("event:N", title=None, sort="-x").axis(labelLimit=320, grid=True),
-                color="rank:N" if few else "rank:Q",
+                color="rank:N" if has_few_ranks else "rank:Q",
                 tooltip=["event:N", "rank:N", "time:Q", "total_ms:Q", "samples:Q"],
             )
             .properties(width=700, height=22 * rows["event"].n_unique())

@@ -1,78 +1,70 @@
-"""The report's HTML. Everything that comes from a file passes through `_text` or `_json`."""
+"""What a report holds, and its rendering by the template `page.html`.
 
-import html
-import json
-from collections.abc import Iterable, Mapping, Sequence
+The template escapes every value, so text from users' files stays text.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib.resources import files
-from string import Template
 
+from polars_nccl._base.extras import need
 from polars_nccl._base.text import printable
 
-_MOST_ROWS = 200
-_OPEN_ROWS = 8
-_OPEN_LETTERS = 400
 
-
-def _text(value: object) -> str:
-    return "" if value is None else html.escape(printable(str(value)))
-
-
-def _json(value: object) -> str:
-    """Within a script element, `</script>` or `<!--` would end the data."""
-    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
-
-
-def heading(title: str) -> str:
-    return f"<h2>{_text(title)}</h2>"
-
-
-def paragraph(*sentences: str) -> str:
-    return f"<p>{_text(' '.join(sentences))}</p>"
-
-
-def named(word: str, value: str) -> str:
-    return f'<div><span data-word="{_text(word)}">{_text(word)}:</span> {_folded(value)}</div>'
-
-
-def _folded(value: object) -> str:
-    """A thousand scattered hosts would fill the screen."""
-    if len(str(value)) <= _OPEN_LETTERS:
-        return _text(value)
-    start = _text(str(value)[: _OPEN_LETTERS // 3])
-    return f"<details><summary>{start}…</summary>{_text(value)}</details>"
-
-
-def table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+@dataclass(frozen=True)
+class Table:
     """The first cell of each row is a keyword, which the style sheet may colour."""
 
-    def part(own: Iterable[Sequence[object]]) -> str:
-        head = "".join(f"<th>{_text(name)}</th>" for name in columns)
-        body = "".join(
-            f'<tr><td data-word="{_text(word)}">{_text(word)}</td>'
-            + "".join(f"<td>{_folded(cell)}</td>" for cell in cells)
-            + "</tr>"
-            for word, *cells in own
-        )
-        return f"<table><tr>{head}</tr>{body}</table>"
-
-    if len(rows) <= _OPEN_ROWS + 2:
-        return part(rows)
-    hidden = rows[_OPEN_ROWS:_MOST_ROWS]
-    title = f"{len(hidden)} more" + (f", of {len(rows):,} in all" if len(rows) > _MOST_ROWS else "")
-    return f"{part(rows[:_OPEN_ROWS])}<details><summary>{title}</summary>{part(hidden)}</details>"
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
 
 
-def chart(title: str, caption: Sequence[str], spec: Mapping[str, object]) -> str:
-    data = f'<div class="chart"></div><script type="application/json">{_json(spec)}</script>'
-    return f"<section>{heading(title)}{paragraph(*caption)}{data}</section>"
+@dataclass(frozen=True, kw_only=True)
+class Chart:
+    title: str
+    caption: Sequence[str]
+    """Sentences."""
+    spec: Mapping[str, object]
+    """For Vega-Lite."""
 
 
-def gallery(charts: Iterable[str]) -> str:
-    """Narrow charts stand side by side."""
-    return f'<div class="gallery">{"".join(charts)}</div>'
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    title: str
+    facts: Sequence[str]
+    """A few words each on what the source holds."""
+    suspects: Table
+    verdicts: Mapping[str, str]
+    """A host list for each word, such as `drain`."""
+    findings: Table
+    problems: Table
+    charts: Sequence[Chart]
 
 
-def document(title: str, parts: Iterable[str], library: str) -> str:
-    template = Template(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
-    library = library.replace("</script", "<\\/script").replace("<!--", "<\\!--")
-    return template.substitute(title=_text(title), body="\n".join(parts), library=library)
+def render(page: Page) -> str:
+    """The whole file, with the library that draws the charts if there are any."""
+    jinja2 = need("jinja2", "report")
+    environment = jinja2.Environment(
+        autoescape=True,
+        finalize=_printable_value,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    library = _chart_library() if page.charts else ""
+    return str(environment.from_string(template).render(page=page, library=library))
+
+
+def _printable_value(value: object) -> object:
+    if hasattr(value, "__html__"):
+        return value
+    return "" if value is None else printable(str(value))
+
+
+def _chart_library() -> str:
+    version, _, _ = need("altair", "report").SCHEMA_VERSION.rpartition(".")
+    script: str = need("vl_convert", "report").javascript_bundle(vl_version=version)
+    # Either of these would end the script element early.
+    return script.replace("</script", "<\\/script").replace("<!--", "<\\!--")

@@ -1,11 +1,11 @@
-"""One HTML file with a source's findings and charts."""
+"""Runs the analyses that a report shows, and writes it."""
 
 from __future__ import annotations
 
 import posixpath
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from operator import itemgetter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import polars as pl
 from typing_extensions import Unpack
@@ -13,17 +13,33 @@ from typing_extensions import Unpack
 from polars_nccl import _native
 from polars_nccl._base.extras import need
 from polars_nccl._base.files import replacing
-from polars_nccl._base.hosts import compress
 from polars_nccl._base.storage import Location
 from polars_nccl._base.text import counted, listed
-from polars_nccl._check.model import Row, grouped
-from polars_nccl._check.run import SEVERITIES, check
-from polars_nccl._check.wording import culprit, place
+from polars_nccl._check.run import check
 from polars_nccl._data.dataset import Dataset, ScanOptions, Source
 from polars_nccl._data.labels import as_list
 from polars_nccl._perf.results import read_results
-from polars_nccl._report import data, page
+from polars_nccl._report.curves import plot_curves, series_labels
+from polars_nccl._report.events import plot_events
+from polars_nccl._report.findings import finding_table, problem_table, suspect_table, verdict_lists
+from polars_nccl._report.page import Chart, Page, render
+from polars_nccl._report.pairs import plot_pairs
+from polars_nccl._report.paths import plot_paths
+from polars_nccl._report.plot import Plot
 from polars_nccl._suspects.survey import Survey, survey
+
+if TYPE_CHECKING:
+    from polars_nccl._report.drawing import Grid
+
+
+@dataclass(frozen=True)
+class _Section:
+    """A chart that the report has if its plot has rows."""
+
+    title: str
+    caption: str
+    plot: Plot
+    draw: Callable[[Plot], Grid]
 
 
 def write_report(
@@ -48,143 +64,109 @@ def write_report(
         Labels whose values get lines of their own, and are not compared in the search for
         suspects. By default, the lines follow the labels that have a few values.
     expect
-        A TOML file of acceptance rules, as for `check`.
+        A TOML file of expectations, as for `check`.
     **options
         As for `scan`.
 
+    Raises
+    ------
+    MissingExtraError
+        If the `report` extra is not installed.
+    StorageError
+        If the file cannot be written. An earlier file of that name then stays as it was.
+
     Examples
     --------
+    >>> from pathlib import Path
     >>> pn.write_report("examples/pairs", "report.html")
+    >>> html = Path("report.html").read_text(encoding="utf-8")
+    >>> "drain:</span> gpu04" in html, "<h2>Host pairs</h2>" in html
+    (True, True)
     """
     dataset = Dataset.open(source, **options)
-    library = need("vl_convert", "report").javascript_bundle
-    version = need("altair", "report").SCHEMA_VERSION.rsplit(".", 1)[0]
+    # A missing package, or a path that cannot be written, should show before the work is done.
+    for module in ("vl_convert", "altair", "jinja2"):
+        need(module, "report")
     with replacing(path) as draft:
-        dataset = dataset.holding(
-            name for name in _native.table_names() if not name.startswith("npkit")
-        )
-        found = survey(dataset, by)
-        files = dataset.collect({"files": ["kind", "location"]})["files"].drop_nulls("kind")
-        charts = list(_charts(dataset, found, by))
-        parts = [
-            _overview(dataset, files),
-            page.heading("Findings"),
-            *_suspects(found),
-            *_findings(check(dataset, expect=expect)),
-            *_problems(dataset),
-            page.gallery(charts),
-        ]
-        name = posixpath.basename(
-            posixpath.commonpath(files["location"].str.strip_chars_start("/").to_list() or [""])
-        )
-        html = page.document(
-            f"NCCL report: {name}" if name else "NCCL report",
-            parts,
-            library(vl_version=version) if charts else "",
-        )
-        draft.write_text(html, encoding="utf-8")
+        draft.write_text(render(_page(dataset, by, expect)), encoding="utf-8")
 
 
-def _overview(dataset: Dataset, files: pl.DataFrame) -> str:
-    tests = read_results(dataset, {}).launches.collect()
-    hosts = {host for own in tests["hosts"].drop_nulls().to_list() for host in own}
-    facts = [counted(files.height, "file")]
-    if tests.height:
-        unwell = tests.filter(pl.col("status") != "passed").height
-        facts.append(
-            f"{counted(tests.height, 'run')} of nccl-tests, of which {unwell:,} did not pass"
-        )
-    facts += [counted(len(hosts), "host")] * bool(hosts)
-    for column, prefix in [("gpu", ""), ("nccl_version", "version "), ("network", "network ")]:
-        if values := tests[column].drop_nulls().unique().sort().to_list():
-            facts.append(prefix + listed(values, 3))
-    return page.paragraph(" · ".join(facts))
-
-
-def _suspects(found: Survey) -> Iterator[str]:
-    table = found.table.sort(
-        pl.col("action") == "retest", pl.col("kind") == "link", maintain_order=True
+def _page(dataset: Dataset, by: str | Sequence[str] | None, expect: Location | None) -> Page:
+    # NPKit's tables are too large to hold, and only one chart reads them.
+    dataset = dataset.holding(
+        name for name in _native.table_names() if not name.startswith("npkit")
     )
-    if table.is_empty():
-        return
-    tests = table.select(data.test_title(*found.judged.by)).to_series()
-    rows = [
-        (row["action"], row["kind"], compress(row["hosts"]), test, row["evidence"])
-        for test, row in zip(tests, table.iter_rows(named=True), strict=True)
-    ]
-    yield page.table(["action", "suspect", "hosts", "test", "evidence"], rows)
-    yield from (page.named(word, compress(own)) for word, own in found.verdicts().items() if own)
+    fleet = survey(dataset, by)
+    files = dataset.collect({"files": ["kind", "location"]})["files"].drop_nulls("kind")
+    launches = read_results(dataset, {}).launches.collect()
+    line_labels = series_labels(launches, dataset.labels) if by is None else as_list(by)
+    return Page(
+        title=_title(files),
+        facts=_facts(files, launches),
+        charts=_charts(dataset, fleet, line_labels),
+        suspects=suspect_table(fleet),
+        verdicts=verdict_lists(fleet),
+        findings=finding_table(check(dataset, expect=expect)),
+        problems=problem_table(dataset),
+    )
 
 
-def _findings(findings: pl.DataFrame) -> Iterator[str]:
-    """Gravest first, and what many jobs say alike is one row."""
-    ordered = findings.sort(pl.col("severity").cast(pl.Enum(SEVERITIES)), maintain_order=True)
-    alike = grouped(ordered.to_dicts(), itemgetter("severity", "code", "message", "advice"))
-    rows = []
-    for (severity, code, message, advice), own in alike.items():
-        where = place(own[0]) + f" and {counted(len(own) - 1, 'other')}" * (len(own) > 1)
-        rows.append((severity, code, _culprits(own), message, where, advice))
-    columns = ["severity", "finding", "culprit or candidates", "what", "where", "next"]
-    yield page.table(columns, rows) if rows else page.paragraph("No single job shows a fault.")
+def _title(files: pl.DataFrame) -> str:
+    """Names the folder that holds all the files."""
+    locations = files["location"].str.strip_chars_start("/").to_list()
+    name = posixpath.basename(posixpath.commonpath(locations or [""]))
+    return f"NCCL report: {name}" if name else "NCCL report"
 
 
-def _culprits(findings: Sequence[Row]) -> str:
-    """The commonest first."""
-    counts: Counter[str] = Counter()
-    for row in findings:
-        counts.update(row["candidates"] or [culprit(row)])
-    return listed(name + f" ({n} times)" * (n > 1) for name, n in counts.most_common() if name)
+def _facts(files: pl.DataFrame, launches: pl.DataFrame) -> list[str]:
+    facts = [counted(files.height, "file")]
+    if launches.height:
+        runs = counted(launches.height, "run")
+        failures = launches.filter(pl.col("status") != "passed").height
+        facts.append(f"{runs} of nccl-tests, of which {failures:,} did not pass")
+    hosts = {host for names in launches["hosts"].drop_nulls().to_list() for host in names}
+    if hosts:
+        facts.append(counted(len(hosts), "host"))
+    for column, prefix in [("gpu", ""), ("nccl_version", "version "), ("network", "network ")]:
+        if values := launches[column].drop_nulls().unique().sort().to_list():
+            facts.append(prefix + listed(values, 3))
+    return facts
 
 
-def _problems(dataset: Dataset) -> Iterator[str]:
-    problems = dataset.collect({"problems": None})["problems"]
-    if problems.height:
-        yield page.paragraph("What could not be read is missing from this report:")
-        columns = ["severity", "code", "file", "line", "message"]
-        yield page.table(columns, problems.select(columns).sort("severity", "file").rows())
-
-
-def _charts(dataset: Dataset, found: Survey, by: str | Sequence[str] | None) -> Iterator[str]:
+def _charts(dataset: Dataset, fleet: Survey, line_labels: Sequence[str]) -> list[Chart]:
+    # Only now, so that `write_report` can be imported without Altair.
     from polars_nccl._report import drawing
 
-    named = _telling_labels(dataset) if by is None else as_list(by)
-    curves = data.curves(read_results(dataset, {}, named), named)
+    curves = plot_curves(read_results(dataset, {}, line_labels), line_labels)
     spread = "The median, in a band from the 5th to the 95th percentile."
-    sections: list[tuple[str, str, data.Plot, Callable[[data.Plot], drawing.Grid]]] = [
-        ("Bus bandwidth", spread, curves, lambda plot: drawing.curves(plot, "busbw")),
-        ("Time", spread, curves, lambda plot: drawing.curves(plot, "time")),
-        (
+    sections = [
+        _Section("Bus bandwidth", spread, curves, drawing.draw_bandwidth),
+        _Section("Time", spread, curves, drawing.draw_time),
+        _Section(
             "Host pairs",
             "At the largest sizes. Hosts are ordered by side, suspects last.",
-            data.pairs(found),
-            drawing.pairs,
+            plot_pairs(fleet),
+            drawing.draw_pairs,
         ),
-        (
+        _Section(
             "Paths",
             "As NCCL logged them. These are its estimates, not measurements.",
-            data.paths(dataset),
-            drawing.paths,
+            plot_paths(dataset),
+            drawing.draw_paths,
         ),
-        (
+        _Section(
             "NPKit events",
             "A late rank has the shortest collectives.",
-            data.events(dataset),
-            drawing.events,
+            plot_events(dataset),
+            drawing.draw_events,
         ),
     ]
-    for title, caption, plot, draw in sections:
-        if plot.rows.height:
-            spec = draw(plot).to_dict(validate=False)
-            yield page.chart(title, [caption, *plot.notes], spec)
-
-
-def _telling_labels(dataset: Dataset) -> list[str]:
-    """Pooling a few variants would hide their differences in the band."""
-    tests = read_results(dataset, {}).launches.collect()
-    chosen: list[str] = []
-    for label in (label for label in dataset.labels if tests.schema[label] == pl.String):
-        lines = tests.n_unique([*chosen, label])
-        more = lines > (tests.n_unique(chosen) if chosen else 1)
-        if more and lines <= data.MOST_SERIES and label not in ("replicate", "stage"):
-            chosen.append(label)
-    return chosen
+    return [
+        Chart(
+            title=section.title,
+            caption=[section.caption, *section.plot.notes],
+            spec=section.draw(section.plot).to_dict(validate=False),
+        )
+        for section in sections
+        if section.plot.rows.height
+    ]

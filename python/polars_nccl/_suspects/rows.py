@@ -135,10 +135,8 @@ def _evidence(row: Row, suspect: Suspect) -> str:
 def _remark(row: Row, suspect: Suspect) -> str | None:
     if suspect.is_island:
         return "these hosts never ran with the faster ones, and may be another cluster"
-    if suspect.is_whole_fleet and row.slow:
-        return "every set of hosts had bad runs, so look for a cause that they share"
     if suspect.is_whole_fleet:
-        return "no set of hosts did well, so the test itself may be at fault"
+        return _whole_fleet_remark(row)
     if suspect.is_fitful:
         return "its fault comes and goes, or the files' times do not show which runs are the latest"
     if len(suspect.hosts) > 1:
@@ -146,6 +144,12 @@ def _remark(row: Row, suspect: Suspect) -> str | None:
     if not bad_among(by_round(suspect.groups)[0]):
         return "it passed its latest round, but too few runs to clear it"
     return None
+
+
+def _whole_fleet_remark(row: Row) -> str:
+    if row.slow:
+        return "every set of hosts had bad runs, so look for a cause that they share"
+    return "no set of hosts did well, so the test itself may be at fault"
 
 
 def _last_failure(runs: Sequence[Run]) -> str:

@@ -14,16 +14,14 @@ _NEARLY_ALL = 0.8
 
 def mark_slightly_slow(runs: Sequence[Run], margin: float) -> None:
     """Holds such hosts to half the margin. The runs are sorted by time."""
-    record: dict[str, list[Run]] = defaultdict(list)
-    for run in runs:
-        if run.speed:
-            for host in run.hosts:
-                record[host].append(run)
-    recent = {host: _recent(own) for host, own in record.items()}
-    below_par = {host for host, own in recent.items() if median(_speeds(own)) < 1 - margin / 4}
+    record = _measured_runs_by_host(runs)
+    recent = {host: _recent(host_runs) for host, host_runs in record.items()}
+    below_par = {
+        host for host, host_runs in recent.items() if median(_speeds(host_runs)) < 1 - margin / 4
+    }
     if not below_par:
         return
-    recent_runs = dict.fromkeys(run for own in recent.values() for run in own)
+    recent_runs = dict.fromkeys(run for host_runs in recent.values() for run in host_runs)
     others = [run for run in recent_runs if below_par.isdisjoint(run.hosts)]
     if not others:
         return
@@ -31,31 +29,40 @@ def mark_slightly_slow(runs: Sequence[Run], margin: float) -> None:
     others_below = len([speed for speed in _speeds(others) if speed < limit])
     healthy = Sample.of([run for run in others if not run.is_bad])
     for host in below_par:
-        own = recent[host]
-        below = len([speed for speed in _speeds(own) if speed < limit])
-        plainly_slow = len([run for run in own if run.is_bad])
-        if not plainly_slow < _NEARLY_ALL * len(own) <= below:
+        host_runs = recent[host]
+        below = len([speed for speed in _speeds(host_runs) if speed < limit])
+        plainly_slow = len([run for run in host_runs if run.is_bad])
+        if not plainly_slow < _NEARLY_ALL * len(host_runs) <= below:
             continue
         # The count guards against a fleet with two modes, and the size against noise.
-        by_count = chance_of_bad_runs(below, len(own), others_below, len(others))
-        by_size = chance_of_slowness(own, healthy)
+        by_count = chance_of_bad_runs(below, len(host_runs), others_below, len(others))
+        by_size = chance_of_slowness(host_runs, healthy)
         if max(by_count, by_size) * len(record) < RARE:
             for run in record[host]:
                 if run.speed and run.speed < limit:
                     run.lacks_bandwidth = True
 
 
+def _measured_runs_by_host(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    by_host: dict[str, list[Run]] = defaultdict(list)
+    for run in runs:
+        if run.speed:
+            for host in run.hosts:
+                by_host[host].append(run)
+    return by_host
+
+
 def _recent(runs: Sequence[Run]) -> list[Run]:
     """A host's latest runs. Each set of partners counts once, or one link could condemn it."""
-    found: list[Run] = []
+    latest: list[Run] = []
     sets = set()
     for run in reversed(runs):
-        if len(found) >= _RECENT_RUNS and run.round != found[-1].round:
+        if len(latest) >= _RECENT_RUNS and run.round != latest[-1].round:
             break
         if len(run.hosts) == 1 or run.hosts not in sets:
             sets.add(run.hosts)
-            found.append(run)
-    return found
+            latest.append(run)
+    return latest
 
 
 def _speeds(runs: Sequence[Run]) -> list[float]:

@@ -1,1 +1,1 @@
-"""Experiments: a plan of launches, and running them."""
+"""Sweeps: experiments that launch one command under several variants of settings and topology."""

@@ -1,41 +1,103 @@
-"""An experiment as its TOML file describes it."""
+"""Reads a sweep's plan from its TOML file.
+
+The `Section` classes are the file's layout, as the user writes it. `Plan` is what the rest of the
+package sees: all values are texts, all paths are absolute, and defaults are filled in.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Any
 
-from polars_nccl._base.config import only_keys, read_toml
+from msgspec import Meta, field
+
+from polars_nccl._base.config import Section, convert, only_keys, read_toml
 from polars_nccl._base.errors import InputError
 from polars_nccl._base.storage import Storage, local_path
 from polars_nccl._check import expectations
 from polars_nccl._check.expectations import Expectation
 from polars_nccl._topo.edits import EDITS
 
-_KEYS = [
-    *("command", "output", "replicates", "timeout_s", "topology"),
-    *("env", "variants", "probe", "save", "expect"),
+# The operating system takes no zero byte in an argument, a setting or a path.
+_Scalar = Annotated[str, Meta(pattern=r"\A[^\x00]*\Z")] | int | float | bool
+_Path = Annotated[_Scalar | None, Meta(description="a path")]
+_Arguments = Annotated[list[_Scalar], Meta(min_length=1)]
+_COMMAND = Meta(description='a list of arguments, like ["all_reduce_perf", "-g", "4"]')
+_Settings = Annotated[
+    dict[Annotated[str, Meta(pattern=r"\A\w+\Z")], _Scalar],
+    Meta(description='a table of texts and numbers, like { NCCL_ALGO = "Ring" }'),
 ]
 
 
-@dataclass(frozen=True)
+class _VariantSection(Section, frozen=True):
+    env: _Settings = field(default_factory=dict)
+    topology: _Path = None
+    edits: Annotated[
+        dict[str, _Scalar | list[_Scalar | list[_Scalar]]],
+        Meta(description="a table like { pci-width = 4, keep-pairs = [[0, 1]] }"),
+    ] = field(default_factory=dict)
+
+
+class _ProbeSection(Section, frozen=True):
+    command: Annotated[_Arguments | None, _COMMAND] = None
+    env: _Settings = field(default_factory=dict)
+
+
+class _PlanFile(Section, frozen=True):
+    command: Annotated[_Arguments, _COMMAND]
+    output: _Path = None
+    replicates: Annotated[
+        int, Meta(gt=0, le=10_000, description="a whole number above 0 and up to 10,000")
+    ] = 3
+    timeout_s: Annotated[
+        float, Meta(gt=0, le=10**7, description="a number above 0 and up to 10,000,000")
+    ] = 3600
+    topology: _Path = None
+    env: _Settings = field(default_factory=dict)
+    variants: Annotated[
+        dict[str, Any], Meta(description="a table of names, like [variants.NAME]")
+    ] = field(default_factory=dict)
+    probe: Annotated[
+        bool | dict[str, Any], Meta(description="true, or a table with some of: command, env")
+    ] = False
+    save: Annotated[
+        dict[str, _Arguments],
+        Meta(description='a table with a list of arguments for each name, like { os = ["uname"] }'),
+    ] = field(default_factory=dict)
+    expect: Any = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Variant:
+    """One of the configurations that a sweep compares."""
+
     name: str
     env: Mapping[str, str]
     topology: Path | None
     edits: Mapping[str, str]
+    """In the order to apply them, spelt as on the command line."""
+
+    @property
+    def has_topology(self) -> bool:
+        """Whether its launches get a topology file, in place of the one that NCCL detects."""
+        return self.topology is not None or bool(self.edits)
 
 
 @dataclass(frozen=True)
 class Probe:
+    """An extra launch with NCCL's logs and dumps turned on, whose times do not count."""
+
     command: Sequence[str]
     env: Mapping[str, str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """A sweep, as its file describes it."""
+
     folder: Path
-    """The plan's own, in which its commands run and against which its paths are resolved."""
+    """The one that holds the file. Commands run in it, and relative paths start from it."""
     output: Path
     command: Sequence[str]
     env: Mapping[str, str]
@@ -44,96 +106,89 @@ class Plan:
     variants: Sequence[Variant]
     probe: Probe | None
     save: Mapping[str, Sequence[str]]
-    expected: Sequence[Expectation]
+    """Commands that run once, only to keep their output."""
+    expectations: Sequence[Expectation]
 
 
-def read(path: str, output: str | None = None) -> Plan:
-    plan = only_keys(read_toml(path, Storage(None)), _KEYS, path)
+def read_plan(path: str, output: str | None = None) -> Plan:
+    """`output` takes the place of the plan's own, and starts from the working folder."""
+    written = convert(read_toml(path, Storage(None)), _PlanFile, path)
+    _require_file_names(written.variants, "variants")
+    _require_file_names(written.save, "save")
     file = Path(local_path(path)).absolute()
-    command = _command(plan.get("command"), "command")
-    variants = []
-    for name, entry in _named(plan.get("variants") or {"default": {}}, "variants").items():
-        entry = only_keys(entry, ["env", "topology", "edits"], f"variants.{name}")
-        edits = only_keys(entry.get("edits", {}), EDITS, f"variants.{name}.edits")
-        topology = entry.get("topology", plan.get("topology"))
-        variants.append(
-            Variant(
-                name,
-                _env(entry.get("env", {}), f"variants.{name}.env"),
-                None if topology is None else _path(topology, file.parent, "topology"),
-                {edit: _edit(value) for edit, value in edits.items() if value is not False},
-            )
-        )
-    probe = None
-    if plan.get("probe", False) is not False:
-        entry = only_keys(
-            {} if plan["probe"] is True else plan["probe"], ["command", "env"], "probe"
-        )
-        own = _command(entry.get("command", command), "probe.command")
-        probe = Probe(own, _env(entry.get("env", {}), "probe.env"))
-    default = _path(plan.get("output", f"{file.stem}-runs"), file.parent, "output")
+    if output:
+        output_folder = Path(local_path(output)).absolute()
+    else:
+        output_folder = _path(written.output, file.parent) or file.with_name(f"{file.stem}-runs")
     return Plan(
         folder=file.parent,
-        output=Path(local_path(output)).absolute() if output else default,
-        command=command,
-        env=_env(plan.get("env", {}), "env"),
-        replicates=int(_positive(plan.get("replicates", 3), (int,), "replicates", 10_000)),
-        timeout_s=_positive(plan.get("timeout_s", 3600), (int, float), "timeout_s", 10**7),
-        variants=variants,
-        probe=probe,
-        save={n: _command(c, f"save.{n}") for n, c in _named(plan.get("save", {}), "save").items()},
-        expected=expectations.parse(plan["expect"]) if "expect" in plan else [],
+        output=output_folder,
+        command=_arguments(written.command),
+        env=_settings(written.env),
+        replicates=written.replicates,
+        timeout_s=written.timeout_s,
+        variants=_variants(written, file.parent),
+        probe=_probe(written),
+        save={name: _arguments(command) for name, command in written.save.items()},
+        expectations=[] if written.expect is None else expectations.parse(written.expect),
     )
 
 
-def _text(value: object, what: str) -> str:
-    # The value may be a secret, so no message quotes it.
-    if not isinstance(value, str | int | float):
-        kind = "table" if isinstance(value, Mapping) else type(value).__name__
-        raise InputError(f"{what} must be a text or a number, not a {kind}")
-    if "\0" in str(value):
-        raise InputError(f"{what} must not hold a zero byte")
-    return str(int(value) if isinstance(value, bool) else value)
-
-
-def _command(value: object, what: str) -> list[str]:
-    if not isinstance(value, list) or not value:
-        raise InputError(f'{what} must be a list of arguments, like ["all_reduce_perf", "-g", "4"]')
-    return [_text(argument, f"each argument of {what}") for argument in value]
-
-
-def _env(value: object, what: str) -> dict[str, str]:
-    if not isinstance(value, Mapping) or not all(re.fullmatch(r"\w+", name) for name in value):
-        raise InputError(f'{what} must look like {{ NCCL_ALGO = "Ring" }}')
-    return {name: _text(setting, f"{what}.{name}") for name, setting in value.items()}
-
-
-def _named(value: object, what: str) -> dict[str, object]:
-    """The names become those of folders and files, perhaps on a disk that ignores letter case."""
-    if not isinstance(value, Mapping):
-        raise InputError(f"{what} must be a table of names, like [{what}] or [{what}.NAME]")
-    for name in value:
-        if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
-            raise InputError(f"a name in {what} may have letters, digits and _.+-, unlike {name!r}")
-    if len({name.lower() for name in value}) < len(value):
-        raise InputError(f"the names in {what} must differ by more than letter case")
-    return dict(value)
-
-
-def _edit(value: object) -> str:
-    if isinstance(value, list):
-        return ",".join("+".join(map(str, v)) if isinstance(v, list) else str(v) for v in value)
-    return "GPU" if value is True else _text(value, "an edit")
-
-
-def _path(value: object, folder: Path, what: str) -> Path:
-    return folder / local_path(_text(value, what))
-
-
-def _positive(value: object, kinds: tuple[type, ...], what: str, most: int) -> float:
-    if type(value) not in kinds or not isinstance(value, int | float) or not 0 < value <= most:
-        whole = "" if float in kinds else "whole "
-        raise InputError(
-            f"{what} must be a {whole}number above 0 and up to {most:,}, not {value!r}"
+def _variants(written: _PlanFile, folder: Path) -> list[Variant]:
+    variants = []
+    for name, table in (written.variants or {"default": {}}).items():
+        section = convert(table, _VariantSection, f"variants.{name}")
+        edits = only_keys(section.edits, EDITS, f"variants.{name}.edits")
+        variant = Variant(
+            name=name,
+            env=_settings(section.env),
+            topology=_path(section.topology, folder) or _path(written.topology, folder),
+            edits={edit: _edit_text(value) for edit, value in edits.items() if value is not False},
         )
-    return value
+        variants.append(variant)
+    return variants
+
+
+def _probe(written: _PlanFile) -> Probe | None:
+    if written.probe is False:
+        return None
+    section = convert({} if written.probe is True else written.probe, _ProbeSection, "probe")
+    return Probe(_arguments(section.command or written.command), _settings(section.env))
+
+
+def _require_file_names(table: Mapping[str, object], key: str) -> None:
+    """The names become those of folders, perhaps on a disk that ignores letter case."""
+    for name in table:
+        if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
+            raise InputError(f"a name in {key} may have letters, digits and _.+-, unlike {name!r}")
+    if len({name.lower() for name in table}) < len(table):
+        raise InputError(f"the names in {key} must differ by more than letter case")
+
+
+def _text(value: object) -> str:
+    """NCCL takes 1 and 0 for true and false."""
+    if isinstance(value, bool):
+        return "1" if value else "0"
+    return str(value)
+
+
+def _arguments(values: Sequence[object]) -> list[str]:
+    return [_text(value) for value in values]
+
+
+def _settings(values: Mapping[str, object]) -> dict[str, str]:
+    return {name: _text(value) for name, value in values.items()}
+
+
+def _path(value: object, folder: Path) -> Path | None:
+    return None if value is None else folder / local_path(_text(value))
+
+
+def _edit_text(value: object) -> str:
+    """`true` stands for all GPUs, and a list within a list for a pair."""
+    if value is True:
+        return "GPU"
+    if not isinstance(value, list):
+        return _text(value)
+    items = ["+".join(map(str, item)) if isinstance(item, list) else str(item) for item in value]
+    return ",".join(items)

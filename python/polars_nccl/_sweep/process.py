@@ -6,30 +6,51 @@ import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from polars_nccl._data.stages import masked
+from polars_nccl import _native
+from polars_nccl._sweep.forwarding import Invocation, forwarding
 
-_INHERITED = ("NCCL_", "TORCH_NCCL_", "RCCL_")
+# Inherited settings with these prefixes would change a launch without showing in its record.
+_NOT_INHERITED = ("NCCL_", "TORCH_NCCL_", "RCCL_")
 # A launcher needs a moment to end its ranks on other hosts. Someone who interrupts will not wait.
-_GRACE_S, _HASTY_GRACE_S = 5, 0.5
+_GRACE_S = 5
+_HASTY_GRACE_S = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ending:
+    """How a command ended."""
+
+    exit_code: int | None
+    """None if it could not be started."""
+    timed_out: bool
+
+
+def masked(argument: str) -> str:
+    """One argument of a command, as a message may quote it."""
+    command, _ = _native.mask_launch([argument], [])
+    return command[0]
 
 
 def run(
     command: Sequence[str],
-    env: Mapping[str, str],
+    settings: Mapping[str, str],
     folder: Path,
     output: IO[bytes],
     timeout_s: float,
-) -> tuple[int | None, bool]:
-    """The exit code, which is None if it could not be started, and whether it timed out."""
-    clean = {name: value for name, value in os.environ.items() if not name.startswith(_INHERITED)}
+) -> Ending:
+    """Runs the command in `folder`, with the settings on top of this process's environment."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+    env.update(settings)
+    invocation = forwarding(Invocation(command, env), list(settings))
     try:
         process = subprocess.Popen(
-            command,
+            invocation.command,
             cwd=folder,
-            env={**clean, **env},
+            env=invocation.env,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
@@ -37,34 +58,36 @@ def run(
         )
     except OSError as error:
         output.write(f"could not start {masked(command[0])}: {error.strerror}\n".encode())
-        return None, False
-    grace_s: float = _HASTY_GRACE_S
+        return Ending(exit_code=None, timed_out=False)
+    grace_s = _HASTY_GRACE_S
     try:
         with suppress(subprocess.TimeoutExpired):
             process.wait(timeout_s)
-        timed_out, grace_s = process.returncode is None, _GRACE_S
+        timed_out = process.returncode is None
+        grace_s = _GRACE_S
     finally:
         _end_group(process, grace_s)
-    return process.returncode, timed_out
+    return Ending(exit_code=process.returncode, timed_out=timed_out)
 
 
 def _end_group(process: subprocess.Popen[bytes], grace_s: float) -> None:
     """Ranks that outlive their launcher would hold the GPUs of the next launch."""
     deadline = time.monotonic() + grace_s
-    alive = True
+    is_alive = True
     try:
-        alive = _signal(process, signal.SIGTERM)
-        while alive and time.monotonic() < deadline:
+        is_alive = _signal_group(process, signal.SIGTERM)
+        while is_alive and time.monotonic() < deadline:
             time.sleep(0.02)
             process.poll()
-            alive = _signal(process, 0)
+            is_alive = _signal_group(process, 0)
     finally:
-        if alive:
-            _signal(process, signal.SIGKILL)
+        if is_alive:
+            _signal_group(process, signal.SIGKILL)
         process.wait()
 
 
-def _signal(process: subprocess.Popen[bytes], number: int) -> bool:
+def _signal_group(process: subprocess.Popen[bytes], number: int) -> bool:
+    """Returns whether any process of the group was left to get the signal."""
     try:
         os.killpg(process.pid, number)
     except (ProcessLookupError, PermissionError):

@@ -1,4 +1,8 @@
-"""What a plan runs, in which order, and where each output goes."""
+"""What a plan runs, in which order, and where each output goes.
+
+A step is one command with a folder of its own: a measured launch, a probe, or a command whose
+output is only saved.
+"""
 
 import hashlib
 import json
@@ -14,7 +18,7 @@ from polars_nccl._sweep.plan import Plan, Probe, Variant
 from polars_nccl._topo import edits
 from polars_nccl._topo.topology import Topology
 
-_PROBING = {
+_PROBE_SETTINGS = {
     "NCCL_DEBUG": "INFO",
     "NCCL_DEBUG_SUBSYS": "INIT,ENV,GRAPH",
     "NCCL_TOPO_DUMP_FILE": "{folder}/topology.xml",
@@ -23,96 +27,126 @@ _PROBING = {
 _LOG = "output.log"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Step:
+    """`command` and `env` are as the plan has them, with `{folder}` not yet filled in."""
+
     log: Path
     """Ends with the step's record once that has run."""
     command: Sequence[str]
     env: Mapping[str, str]
     variant: Variant | None = None
+    topology_file: Path | None = None
+    """Where the variant's topology goes. It is a copy, so that the output folder tells all."""
     output: Path | None = None
     """Takes the output in place of the log, to keep it as it is."""
 
-    def filled(self, text: str) -> str:
-        return text.replace("{folder}", str(self.log.parent))
+    @property
+    def folder(self) -> Path:
+        return self.log.parent
+
+    @property
+    def is_launch(self) -> bool:
+        """Whether its failure fails the sweep, unlike that of a command that is only saved."""
+        return self.output is None
+
+    def arguments(self) -> list[str]:
+        return [self._fill(word) for word in self.command]
+
+    def settings(self) -> dict[str, str]:
+        settings = {name: self._fill(value) for name, value in self.env.items()}
+        if self.topology_file is not None:
+            settings["NCCL_TOPO_FILE"] = str(self.topology_file)
+        return settings
+
+    def _fill(self, text: str) -> str:
+        return text.replace("{folder}", str(self.folder))
+
+    def without_secrets(self) -> tuple[list[str], list[str]]:
+        """The arguments, and each setting as `NAME=value`."""
+        variables = [f"{name}={value}" for name, value in self.settings().items()]
+        return _native.mask_launch(self.arguments(), variables)
+
+    def shell_line(self) -> str:
+        """The step as one would type it, without secrets."""
+        command, variables = self.without_secrets()
+        assignments = []
+        for variable in variables:
+            name, _, value = variable.partition("=")
+            assignments.append(f"{name}={shlex.quote(value)}")
+        return " ".join([*assignments, shlex.join(command)])
+
+    def digest(self, topology: bytes | None) -> str:
+        """Equal for the same step of the same plan, wherever its output folder has moved.
+
+        Records hold it, so a change here would keep every earlier sweep from resuming.
+        """
+        description = json.dumps([self.command, sorted(self.env.items())]).encode()
+        return hashlib.sha256(description + (topology or b"")).hexdigest()[:16]
 
 
-def steps_of(plan: Plan) -> Iterator[Step]:
+def steps_of(plan: Plan) -> list[Step]:
+    return [*_saves(plan), *_probes(plan), *_measurements(plan)]
+
+
+def _saves(plan: Plan) -> Iterator[Step]:
     for name, command in plan.save.items():
         folder = plan.output / "stage=save" / name
-        yield Step(folder / SAVE_LOG, command, plan.env, output=folder / "output.txt")
-    probe = plan.probe or Probe(plan.command, {})
-    if any(variant.edits and not variant.topology for variant in plan.variants):
         yield Step(
-            _detected(plan).with_name(_LOG), probe.command, {**plan.env, **_PROBING, **probe.env}
+            log=folder / SAVE_LOG, command=command, env=plan.env, output=folder / "output.txt"
         )
-    for variant in plan.variants if plan.probe else ():
-        env = {**plan.env, **variant.env, **_PROBING, **probe.env}
-        yield Step(_folder(plan, variant) / "stage=probe" / _LOG, probe.command, env, variant)
+
+
+def _probes(plan: Plan) -> Iterator[Step]:
+    probe = plan.probe or Probe(plan.command, {})
+    probe_settings = {**_PROBE_SETTINGS, **probe.env}
+    if any(variant.edits and not variant.topology for variant in plan.variants):
+        log = _detected_topology(plan).with_name(_LOG)
+        yield Step(log=log, command=probe.command, env={**plan.env, **probe_settings})
+    if plan.probe:
+        for variant in plan.variants:
+            yield _launch(plan, variant, "stage=probe", probe.command, probe_settings)
+
+
+def _measurements(plan: Plan) -> Iterator[Step]:
     for replicate in range(1, plan.replicates + 1):
         # A drift of the machine then hits all variants alike.
-        for variant in plan.variants[:: 1 if replicate % 2 else -1]:
-            folder = _folder(plan, variant) / "stage=measure" / f"replicate={replicate}"
-            yield Step(folder / _LOG, plan.command, {**plan.env, **variant.env}, variant)
+        variants = plan.variants if replicate % 2 == 1 else plan.variants[::-1]
+        for variant in variants:
+            yield _launch(plan, variant, f"stage=measure/replicate={replicate}", plan.command, {})
 
 
-def _folder(plan: Plan, variant: Variant) -> Path:
-    return plan.output / f"variant={variant.name}"
+def _launch(
+    plan: Plan, variant: Variant, subfolder: str, command: Sequence[str], env: Mapping[str, str]
+) -> Step:
+    folder = plan.output / f"variant={variant.name}"
+    return Step(
+        log=folder / subfolder / _LOG,
+        command=command,
+        env={**plan.env, **variant.env, **env},
+        variant=variant,
+        topology_file=folder / "stage=input/topology.xml" if variant.has_topology else None,
+    )
 
 
-def _detected(plan: Plan) -> Path:
+def _detected_topology(plan: Plan) -> Path:
     return plan.output / "stage=probe" / "topology.xml"
 
 
-def topology_file(plan: Plan, variant: Variant | None) -> Path | None:
-    """Where the variant's input goes. It is a copy, so that the output folder tells all."""
-    if variant is None or not (variant.topology or variant.edits):
+def topology_xml(plan: Plan, variant: Variant) -> bytes | None:
+    """The variant's topology with its edits, if it has one."""
+    if not variant.has_topology:
         return None
-    return _folder(plan, variant) / "stage=input" / "topology.xml"
-
-
-def topology_of(plan: Plan, variant: Variant | None) -> bytes | None:
-    if variant is None or not (variant.topology or variant.edits):
-        return None
-    if not variant.topology and not _detected(plan).exists():
+    detected = _detected_topology(plan)
+    if not variant.topology and not detected.exists():
         raise InputError(
-            f"NCCL wrote no topology to edit; see {_detected(plan).with_name(_LOG)}, "
+            f"NCCL wrote no topology to edit; see {detected.with_name(_LOG)}, "
             "or give the plan a topology"
         )
-    source = variant.topology or _detected(plan)
-    topology = Topology.read(source)
+    topology = Topology.read(variant.topology or detected)
     for edit, text in variant.edits.items():
         try:
             topology = edits.apply(topology, edit, text)
         except ValueError as error:
             raise InputError(f"variants.{variant.name}.edits.{edit}: {error}") from None
     return str(topology).encode()
-
-
-def environment(plan: Plan, step: Step) -> dict[str, str]:
-    env = {name: step.filled(value) for name, value in step.env.items()}
-    file = topology_file(plan, step.variant)
-    return env if file is None else env | {"NCCL_TOPO_FILE": str(file)}
-
-
-def shown(plan: Plan, step: Step) -> tuple[list[str], list[str]]:
-    """The command and each `NAME=value` of its environment, without secrets."""
-    command = [step.filled(word) for word in step.command]
-    variables = [f"{name}={value}" for name, value in environment(plan, step).items()]
-    return _native.mask_launch(command, variables)
-
-
-def shell_line(plan: Plan, step: Step) -> str:
-    """The step as one would type it, without secrets."""
-    command, variables = shown(plan, step)
-    settings = []
-    for variable in variables:
-        name, _, value = variable.partition("=")
-        settings.append(f"{name}={shlex.quote(value)}")
-    return " ".join([*settings, shlex.join(command)])
-
-
-def digest(step: Step, topology: bytes | None) -> str:
-    """Equal for the same step of the same plan, wherever its output folder has moved."""
-    described = json.dumps([step.command, sorted(step.env.items())]).encode()
-    return hashlib.sha256(described + (topology or b"")).hexdigest()[:16]

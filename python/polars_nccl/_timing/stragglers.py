@@ -18,11 +18,27 @@ _RESULTS = [*_FIGURES, "calls", "reason"]
 def stragglers(source: Source, **options: Unpack[ScanOptions]) -> pl.DataFrame:
     """Which rank arrives last at collective calls, worst first.
 
-    The source holds NPKit dumps or NCCL Inspector's records.
+    In NPKit dumps, the ranks' clock offsets are taken off first.
 
-    `last_share` is the share of the `calls` that the rank entered last. `imposed_wait_ns` is the
-    total time for which all the others waited for it alone. In dumps, the ranks' clock offsets are
-    taken off first. Both are null where the files cannot tell, and `reason` then says why.
+    Parameters
+    ----------
+    source
+        NPKit dumps or NCCL Inspector's records, raw or archived.
+    **options
+        As for `scan`.
+
+    Returns
+    -------
+    polars.DataFrame
+        A row for each rank: `file`, `file_id`, the labels and `rank`. `last_share` is the share of
+        the `calls` that the rank entered last. `imposed_wait_ns` is the total time for which all
+        the others waited for it alone. Both are null where the files cannot tell, and `reason`
+        then says why.
+
+    Raises
+    ------
+    InputError
+        If the source holds neither dumps nor records.
 
     Examples
     --------
@@ -30,8 +46,12 @@ def stragglers(source: Source, **options: Unpack[ScanOptions]) -> pl.DataFrame:
     2
     """
     dataset = Dataset.open(source, **options)
-    parts = [_of_dumps(dataset)] if dataset.has_dumps else []
-    parts += [timed] if (timed := inspector.waits(dataset, _RESULTS)).height else []
+    parts = []
+    if dataset.has_dumps:
+        parts.append(_waits_in_dumps(dataset))
+    inspector_waits = inspector.waits(dataset, _RESULTS)
+    if inspector_waits.height:
+        parts.append(inspector_waits)
     if not parts:
         raise InputError(
             "the source holds no NPKit dump (files like gpu_events_rank_0_buf_0) "
@@ -42,42 +62,40 @@ def stragglers(source: Source, **options: Unpack[ScanOptions]) -> pl.DataFrame:
     )
 
 
-def _of_dumps(dataset: Dataset) -> pl.DataFrame:
-    calls = read_calls(dataset, _RESULTS)
+def _waits_in_dumps(dataset: Dataset) -> pl.DataFrame:
+    calls = read_calls(dataset)
     arrivals = calls.times.join(estimate(calls), RANK).select(
         *CALL, *RANK, arrival=pl.col("entry") - pl.col("offset_ns")
     )
-    found = calls.ranks.join(_waits(arrivals), RANK, "left", maintain_order="left")
+    waits = calls.ranks.join(_imposed_waits(arrivals), RANK, "left", maintain_order="left")
     reason = (
-        pl.when(pl.len().over(" job") == 1)
+        pl.when(pl.len().over("job") == 1)
         .then(pl.lit("the job has only this rank"))
         # The rank that is absent may be the late one, and another would be blamed in its place.
         .when(missing_rank().is_not_null())
         .then(missing_rank())
-        .when(pl.col("calls").is_null().any().over(" job"))
+        .when(pl.col("calls").is_null().any().over("job"))
         .then(pl.lit(NO_CALLS))
         .when(pl.col("last_share").is_null())
         .then(pl.lit("the clocks cannot be aligned; see clock_offsets"))
     )
-    return found.select(
-        *("file", "file_id", *calls.labels, "rank"),
-        pl.when(reason.is_null()).then(pl.col(_FIGURES)),
-        pl.col("calls").fill_null(0),
-        reason=reason,
-    )
+    figures = pl.when(reason.is_null()).then(pl.col(_FIGURES))
+    result = waits.select(*RANK, figures, pl.col("calls").fill_null(0), reason=reason)
+    return calls.with_origin(result)
 
 
-def _waits(arrivals: pl.DataFrame) -> pl.DataFrame:
+def _imposed_waits(arrivals: pl.DataFrame) -> pl.DataFrame:
+    """A rank's delay in a call is the time by which it came after all the others."""
     arrival = pl.col("arrival")
-    lead = arrival - arrival.top_k(2).min().over(CALL)
-    comparable = (arrival.null_count().over(CALL) == 0) & (pl.len().over(CALL) > 1)
-    lead = pl.when(comparable).then(lead.clip(lower_bound=0))
+    second_last = arrival.top_k(2).min().over(CALL)
+    is_comparable = (arrival.null_count().over(CALL) == 0) & (pl.len().over(CALL) > 1)
+    delay = pl.when(is_comparable).then((arrival - second_last).clip(lower_bound=0))
     return (
-        arrivals.with_columns(lead=lead)
+        arrivals.with_columns(delay=delay)
         .group_by(RANK)
         .agg(
-            last_share=(pl.col("lead") > 0).mean(),
-            imposed_wait_ns=pl.when(pl.col("lead").count() > 0).then(pl.col("lead").sum()),
+            last_share=(pl.col("delay") > 0).mean(),
+            imposed_wait_ns=pl.when(pl.col("delay").count() > 0).then(pl.col("delay").sum()),
             calls=pl.len().cast(pl.Int64),
         )
     )

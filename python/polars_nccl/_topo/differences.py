@@ -1,4 +1,7 @@
-"""How topologies differ."""
+"""How topologies differ: two of them, or each kind of machine in a fleet from the commonest.
+
+Each topology becomes a list of facts, such as a device's link width, and the lists are compared.
+"""
 
 import warnings
 from collections.abc import Mapping
@@ -9,42 +12,51 @@ from polars_nccl._base.errors import InputError
 from polars_nccl._data.dataset import Dataset
 from polars_nccl._topo.topology import Topology
 
-_HARDWARE = [
-    *("parent", "pci_class", "vendor", "device_id", "link_speed", "link_width"),
-    *("arch", "familyid", "modelid", "affinity", "sm", "gdr", "speed_mbps", "port"),
-]
+_PCI_PROPERTIES = ["pci_class", "vendor", "device_id", "link_speed", "link_width"]
+_CPU_PROPERTIES = ["arch", "familyid", "modelid", "affinity"]
+_PROPERTIES = [*_PCI_PROPERTIES, *_CPU_PROPERTIES, "sm", "gdr", "speed_mbps", "port"]
 _KEYS = ["what", "item", "property"]
 TABLES = ["topologies", "topo_nodes", "topo_links"]
 
 
 def describe(nodes: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
     """A row for each fact about the hardware: `what`, `item`, `property` and `value`."""
-    # A GPU or NIC stands for its `pci` element, whose attributes it has.
-    held = nodes.filter(pl.col("kind").is_in(["gpu", "nic"]), pl.col("bus_id").is_not_null())
-    slots = nodes.filter(kind="pci").select(parent="node", above="parent", slot="attributes")
-    subsystem = pl.element().filter(pl.element().str.starts_with("subsystem_"))
-    devices = (
-        nodes.filter(~pl.col("node").is_in(held["parent"].implode()))
+    return pl.concat([_device_facts(nodes), _link_facts(links)], how="diagonal")
+
+
+def _device_facts(nodes: pl.DataFrame) -> pl.DataFrame:
+    # A GPU or NIC stands for its slot, the `pci` element that holds it, and has its attributes.
+    cards = nodes.filter(pl.col("kind").is_in(["gpu", "nic"]), pl.col("bus_id").is_not_null())
+    slots = (
+        nodes.filter(kind="pci")
+        .select(parent="node", slot_parent="parent", slot_attributes="attributes")
+        .join(cards, "parent", "semi")
+        .unique("parent")
+    )
+    subsystem_ids = pl.element().filter(pl.element().str.starts_with("subsystem_"))
+    attributes = pl.coalesce("slot_attributes", "attributes")
+    return (
+        nodes.filter(~pl.col("node").is_in(cards["parent"].implode()))
         # How many zeros lead the mask depends on the kernel.
         .with_columns(pl.col("affinity").str.to_lowercase().str.replace(r"^[0,]+(.)", "$1"))
-        .join(slots.join(held, "parent", "semi").unique("parent"), "parent", "left")
+        .join(slots, "parent", "left")
         .select(
-            pl.col(_HARDWARE[1:]).cast(pl.String),
+            pl.col(_PROPERTIES).cast(pl.String),
             item="node",
             present=pl.lit("yes"),
-            parent=pl.coalesce("above", "parent"),
-            subsystem=pl.coalesce("slot", "attributes")
-            .list.eval(subsystem)
-            .list.sort()
-            .list.join(" "),
+            parent=pl.coalesce("slot_parent", "parent"),
+            subsystem=attributes.list.eval(subsystem_ids).list.sort().list.join(" "),
         )
         .unpivot(index="item", variable_name="property")
         .filter(pl.col("value") != "")
         .with_columns(what=pl.lit("device"))
     )
+
+
+def _link_facts(links: pl.DataFrame) -> pl.DataFrame:
     lanes = pl.format("x{}", pl.col("count").sum())
     speed = pl.format("{} GB/s", pl.col("bandwidth_gbs").sum().round(2))
-    links = (
+    return (
         links.filter(pl.col("source") != pl.col("target"))
         .group_by(item=pl.format("{} > {}", "source", "target"), property="kind")
         .agg(
@@ -57,10 +69,9 @@ def describe(nodes: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
         )
         .with_columns(what=pl.lit("link"))
     )
-    return pl.concat([devices, links], how="diagonal")
 
 
-def describe_paths(paths: pl.DataFrame) -> pl.DataFrame:
+def _path_facts(paths: pl.DataFrame) -> pl.DataFrame:
     return paths.select(
         what=pl.lit("path"),
         item=pl.format("{} > {}", "source", "target"),
@@ -71,26 +82,24 @@ def describe_paths(paths: pl.DataFrame) -> pl.DataFrame:
 
 def differences(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
     """The facts that differ. A device that only one side has is one row, not one for each fact."""
-    sides = [
-        facts.group_by(_KEYS).agg(pl.col("value").unique().sort().str.join("; ").alias(name))
-        for facts, name in [(first, "first"), (second, "second")]
-    ]
-    found = sides[0].join(sides[1], _KEYS, "full", coalesce=True)
-    found = found.filter(pl.col("first").ne_missing(pl.col("second")))
+    facts = _one_value_each(first, "first").join(
+        _one_value_each(second, "second"), _KEYS, "full", coalesce=True
+    )
+    changes = facts.filter(pl.col("first").ne_missing(pl.col("second")))
     is_presence = pl.col("property") == "present"
-    one_sided = found.filter(is_presence)["item"].implode()
+    lone_devices = changes.filter(is_presence)["item"].implode()
     ends = pl.col("item").str.split(" > ")
+    is_of_lone_device = ends.list.first().is_in(lone_devices) | ends.list.last().is_in(lone_devices)
+    values = pl.col("first", "second")
     return (
-        found.filter(
-            is_presence | ~(ends.list.first().is_in(one_sided) | ends.list.last().is_in(one_sided))
-        )
-        .with_columns(
-            pl.when(is_presence)
-            .then(pl.col("first", "second").fill_null("no"))
-            .otherwise(pl.col("first", "second"))
-        )
+        changes.filter(is_presence | ~is_of_lone_device)
+        .with_columns(pl.when(is_presence).then(values.fill_null("no")).otherwise(values))
         .sort(_KEYS)
     )
+
+
+def _one_value_each(facts: pl.DataFrame, name: str) -> pl.DataFrame:
+    return facts.group_by(_KEYS).agg(pl.col("value").unique().sort().str.join("; ").alias(name))
 
 
 def between(
@@ -104,7 +113,7 @@ def between(
     for topology in (first, second):
         parts = [describe(topology.nodes, topology.links)]
         if has_gpus:
-            parts.append(describe_paths(topology.paths(nccl_version, env)))
+            parts.append(_path_facts(topology.paths(nccl_version, env)))
         facts.append(pl.concat(parts, how="diagonal"))
     return differences(*facts)
 
@@ -121,13 +130,18 @@ def fleet_groups(dataset: Dataset) -> tuple[pl.DataFrame, pl.DataFrame]:
     )
     if groups.is_empty():
         raise InputError("the source holds no whole topology XML")
-    sample = pl.col("file_id").is_in(groups["file_id"].implode())
-    nodes, links = (tables[name].filter(sample) for name in TABLES[1:])
-    facts = [
-        describe(nodes.filter(file_id=id_), links.filter(file_id=id_)) for id_ in groups["file_id"]
-    ]
-    found = pl.concat(
-        differences(facts[0], own).select(pl.lit(fingerprint).alias("fingerprint"), pl.all())
-        for own, fingerprint in zip(facts, groups["fingerprint"], strict=True)
-    )
-    return groups.drop("file_id"), found.rename({"first": "commonest", "second": "this"})
+    # One machine stands for its group.
+    is_sample = pl.col("file_id").is_in(groups["file_id"].implode())
+    nodes = tables["topo_nodes"].filter(is_sample)
+    links = tables["topo_links"].filter(is_sample)
+    facts = {
+        fingerprint: describe(nodes.filter(file_id=file_id), links.filter(file_id=file_id))
+        for fingerprint, file_id in groups.select("fingerprint", "file_id").rows()
+    }
+    commonest = facts[groups["fingerprint"][0]]
+    changes = []
+    for fingerprint, group_facts in facts.items():
+        name = pl.lit(fingerprint).alias("fingerprint")
+        changes.append(differences(commonest, group_facts).select(name, pl.all()))
+    all_changes = pl.concat(changes).rename({"first": "commonest", "second": "this"})
+    return groups.drop("file_id"), all_changes

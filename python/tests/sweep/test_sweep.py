@@ -11,6 +11,8 @@ import polars as pl
 import pytest
 
 import polars_nccl as pn
+from polars_nccl._sweep.plan import read_plan
+from polars_nccl._sweep.run import run_sweep
 from tests.support import ROOT, log, with_wrong_results, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::polars_nccl.ProblemWarning")
@@ -263,6 +265,13 @@ def test_a_plans_own_topology_and_list_edits(sweep, tmp_path):
         ('command = ["no_such_perf"]', "no program no_such_perf"),
         (COMMAND + "replicate = 2", "no key 'replicate'"),
         (COMMAND + "replicates = 0", "whole number above 0"),
+        (COMMAND + "replicates = true", "whole number above 0"),
+        (COMMAND + "timeout_s = nan", "timeout_s must be a number above 0"),
+        ("replicates = 1", "command must be a list of arguments"),
+        (COMMAND + 'env = { "A B" = 1 }', 'like { NCCL_ALGO = "Ring" }'),
+        (COMMAND + '[variants.a]\nenv = "NCCL_ALGO=Ring"', "in variants.a, env must be a table"),
+        (COMMAND + 'probe.command = "x"', "in probe, command must be a list of arguments"),
+        (COMMAND + 'save.os = "uname -a"', "a list of arguments for each name"),
         (COMMAND + '[variants."../x"]', "unlike '../x'"),
         (COMMAND + '[variants.a]\ntopology = "gone.xml"', "gone.xml"),
         (COMMAND + "[variants.a]\nedits.width = 4", "no key 'width'"),
@@ -302,3 +311,37 @@ def test_a_variant_with_wrong_results_has_no_figures(sweep, tmp_path):
     outcome = sweep(plan, "--format", "csv")
     figures = outcome.csv.select("variant", "left_out", "time_vs_baseline_percent").rows()
     assert (outcome.status, figures) == (1, [("corrupt", 1, None), ("sound", 0, 0)])
+
+
+def test_a_sweep_gives_its_outcome_without_the_command_line(tmp_path):
+    plan = COMMAND + 'replicates = 1\n[variants.good]\n[variants.bad]\nenv.STAND_IN = "fail"'
+    lines = []
+    outcome = run_sweep(read_plan(str(write(tmp_path / "plan.toml", plan))), lines.append)
+    assert (outcome.failed_launches, outcome.wrong_launches, outcome.has_fault) == (1, 0, True)
+    assert outcome.summary["variant"].to_list() == ["good"]
+    assert lines[-1] == "2/2 variant=bad/stage=measure/replicate=1 exited with 1"
+
+
+@pytest.mark.parametrize(
+    ("plan", "error"),
+    [
+        ('command = ["no_such_perf"]', pn.NotFoundError),
+        (COMMAND + 'output = "plan.toml/x"', pn.StorageError),
+    ],
+)
+def test_a_sweep_raises_the_packages_errors(tmp_path, plan, error):
+    with pytest.raises(error):
+        run_sweep(read_plan(str(write(tmp_path / "plan.toml", plan))), print)
+
+
+def test_open_mpi_is_told_to_pass_on_a_variants_settings(sweep, tmp_path):
+    plan = """
+    command = ["sh", "-c", "echo $OMPI_MCA_mca_base_env_list_internal"]
+    replicates = 1
+    env.NCCL_PROTO = "LL"
+    variants.a = { env.NCCL_ALGO = "Tree", topology = "t.xml" }
+    """
+    write(tmp_path / "t.xml", (ROOT / "examples/topologies/four_gpus.xml").read_text())
+    assert sweep(plan).status == 0
+    output = next(tmp_path.glob("runs/**/output.log")).read_text()
+    assert output.splitlines()[0] == "NCCL_PROTO;NCCL_ALGO;NCCL_TOPO_FILE"

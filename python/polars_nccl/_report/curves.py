@@ -1,0 +1,89 @@
+"""Time and bandwidth against size: a panel for each kind of test, and a series for each line."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from polars_nccl._base.text import counted, size
+from polars_nccl._data.expressions import busbw
+from polars_nccl._data.labels import resolve_all
+from polars_nccl._perf.results import MODES, Results, like_keys, with_modes
+from polars_nccl._report.plot import MOST_PANELS, Plot, title_of_test
+
+_MOST_SERIES = 10
+_QUANTILES = {"": 0.5, "_low": 0.05, "_high": 0.95}
+
+
+def plot_curves(results: Results, by: Sequence[str], *, keep_wrong: bool = False) -> Plot:
+    """The median and the spread of `time` and `busbw`, with a series for each value of `by`."""
+    modes = results.modes()
+    keys = like_keys(modes)
+    test_keys = [key for key in keys if key != "size_bytes"]
+    perf = with_modes(results.rows, modes)
+    notes = []
+    if by:
+        notes.append(f"There is a line for each {' and '.join(by)}.")
+    if not keep_wrong:
+        perf = perf.filter(~pl.col("wrong_results"))
+        if wrong_launches := results.count_wrong():
+            notes.append(f"Left out: {counted(wrong_launches, 'run')} with wrong results.")
+    series_columns = resolve_all(by, perf.collect_schema().names())
+    points = _points(perf, keys, series_columns)
+    rows = points.sort(*test_keys, "series", "size_bytes", nulls_last=True).collect()
+    rows = rows.with_columns(
+        panel=_panel_title(rows, modes, series_columns),
+        size=pl.Series(map(size, rows["size_bytes"]), dtype=pl.String),
+    )
+    plot = Plot(rows.drop(*test_keys, "placement"), notes)
+    return plot.commonest("panel", MOST_PANELS, "tests").commonest("series", _MOST_SERIES, "lines")
+
+
+def _points(perf: pl.LazyFrame, keys: Sequence[str], series_columns: Sequence[str]) -> pl.LazyFrame:
+    values = [pl.col(name).cast(pl.String).fill_null("unlabelled") for name in series_columns]
+    time = pl.coalesce("time_us", "in_place_time_us")
+    quantiles = [
+        pl.col(measure).quantile(share, "linear").alias(measure + suffix)
+        for measure in ("time", "busbw")
+        for suffix, share in _QUANTILES.items()
+    ]
+    return (
+        perf.filter(pl.col("size_bytes") > 0, time > 0, time.is_finite())
+        .select(
+            *keys,
+            placement=pl.when(pl.col("time_us").is_null()).then(pl.lit("in place")),
+            series=pl.concat_str(values, separator=", ") if values else pl.lit("all runs"),
+            time=time,
+            # Small sizes' bandwidths are printed as 0.00.
+            busbw=pl.coalesce(busbw(time_us=time), "busbw_gbs", "in_place_busbw_gbs"),
+        )
+        .group_by(*keys, "placement", "series")
+        .agg(*quantiles, samples=pl.len())
+    )
+
+
+def _panel_title(
+    rows: pl.DataFrame, modes: Sequence[str], series_columns: Sequence[str]
+) -> pl.Expr:
+    """What the lines already tell apart may share a panel."""
+    details = [pl.col("dtype"), pl.col("redop").replace("none", None), pl.col("placement")]
+    for mode in modes:
+        if mode not in series_columns:
+            details.append(pl.when(pl.col(mode) != MODES[mode]).then(pl.format(mode + "={}", mode)))
+    if rows["gpu"].n_unique() > 1 and "gpu" not in series_columns:
+        details.append(pl.format("on {}", "gpu"))
+    detail = pl.concat_str(details, separator=" ", ignore_nulls=True)
+    return pl.format("{}: {}", title_of_test(), detail)
+
+
+def series_labels(launches: pl.DataFrame, labels: Sequence[str]) -> list[str]:
+    """The labels to draw lines by. Pooling a few variants would hide their differences."""
+    chosen_labels: list[str] = []
+    series_count = 1
+    for label in labels:
+        if label in ("replicate", "stage") or launches.schema[label] != pl.String:
+            continue
+        count_with_label = launches.n_unique([*chosen_labels, label])
+        if series_count < count_with_label <= _MOST_SERIES:
+            chosen_labels.append(label)
+            series_count = count_with_label
+    return chosen_labels

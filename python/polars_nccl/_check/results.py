@@ -69,7 +69,7 @@ def test_incomplete(job: Job) -> Iterator[Finding]:
 
 
 def command_failed(command: Row) -> Iterator[Finding]:
-    if fault := outcome(command):
+    if fault := describe_failure(command["exit_code"], timed_out=bool(command["timed_out"])):
         is_saved = posixpath.basename(command["file"]) == SAVE_LOG
         yield Finding(
             "command_failed",

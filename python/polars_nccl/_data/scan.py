@@ -10,7 +10,7 @@ from polars_nccl._data.later_columns import shown
 from polars_nccl._data.selection import Where
 
 
-def scan(
+def scan(  # noqa: PLR0913
     source: Source,
     table: str = "perf",
     *,

@@ -47,7 +47,7 @@ class Criteria:
         return ["in_place" if self.in_place else "out_of_place"]
 
 
-def compare(
+def compare(  # noqa: PLR0913
     before: Perf,
     after: Perf,
     *,

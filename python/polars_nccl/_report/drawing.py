@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from polars_nccl import _native
 from polars_nccl._base.errors import InputError
 from polars_nccl._base.extras import need
 from polars_nccl._report.plot import Plot
@@ -22,7 +23,6 @@ _SIZE_LABEL = (
     "datum.value / pow(1024, floor(log(datum.value) / log(1024) + 1e-9)) + ' ' + "
     "['B', 'KiB', 'MiB', 'GiB', 'TiB'][floor(log(datum.value) / log(1024) + 1e-9)]"
 )
-_PATH_TYPES = ["LOC", "NVL", "XGMI", "NVB", "C2C", "PIX", "PXB", "P2C", "PXN", "PHB", "SYS", "NET"]
 
 
 def _require_rows(plot: Plot) -> None:
@@ -121,7 +121,11 @@ def draw_paths(plot: Plot) -> Grid:
 
     def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
         base = base.encode(x=alt.X("target:N", title=None), y=alt.Y("source:N", title=None))
-        colour = alt.Color("path_type:N", title="path type; the numbers are GB/s", sort=_PATH_TYPES)
+        colour = alt.Color(
+            "path_type:N",
+            title="path type; the numbers are GB/s",
+            sort=_native.Topology.path_types(),
+        )
         cells = base.mark_rect(stroke="white").encode(
             color=colour.scale(scheme="set3").legend(titleLimit=400)
         )

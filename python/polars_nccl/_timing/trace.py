@@ -39,7 +39,7 @@ Rank = tuple[int, int]
 T = TypeVar("T", int, str)
 
 
-def write_trace(
+def write_trace(  # noqa: PLR0913
     source: Source,
     path: Location,
     *,

@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 import polars_nccl as pn
+from polars_nccl._base.errors import NotFoundError
 from polars_nccl._sweep.plan import read_plan
 from polars_nccl._sweep.run import run_sweep
 from tests.support import ROOT, log, with_wrong_results, write
@@ -325,7 +326,7 @@ def test_a_sweep_gives_its_outcome_without_the_command_line(tmp_path):
 @pytest.mark.parametrize(
     ("plan", "error"),
     [
-        ('command = ["no_such_perf"]', pn.NotFoundError),
+        ('command = ["no_such_perf"]', NotFoundError),
         (COMMAND + 'output = "plan.toml/x"', pn.StorageError),
     ],
 )

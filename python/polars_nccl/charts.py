@@ -58,7 +58,7 @@ def bandwidth(
     --------
     >>> chart = pn.charts.bandwidth("examples/runs", where={"collective": "all_reduce"})
     >>> [panel.title.text for panel in chart.concat]
-    ['all_reduce, 2 ranks on 1 host: float sum', 'all_reduce, 4 ranks on 1 host: float sum']
+    ['all_reduce, 2 ranks on 2 hosts: float sum', 'all_reduce, 4 ranks on 4 hosts: float sum']
     """
     labels = as_list(by)
     plot = plot_curves(load(perf, labels, **options), labels, keep_wrong=keep_wrong)
@@ -101,7 +101,7 @@ def time(
     --------
     >>> chart = pn.charts.time(pn.scan("examples/runs").filter(collective="alltoall"))
     >>> [panel.title.text for panel in chart.concat]
-    ['alltoall, 4 ranks: float']
+    ['alltoall, 4 ranks on 4 hosts: float']
     """
     labels = as_list(by)
     plot = plot_curves(load(perf, labels, **options), labels, keep_wrong=keep_wrong)
@@ -136,7 +136,7 @@ def pairs(
     --------
     >>> [cells] = pn.charts.pairs("examples/pairs").to_dict()["datasets"].values()
     >>> sorted(cell["column"] for cell in cells if cell["row"] == "gpu01" and cell["slow"])
-    ['gpu04']
+    ['gpu03']
     """
     return drawing.draw_pairs(plot_pairs(survey(Dataset.open(source, **options), by)))
 
@@ -165,7 +165,7 @@ def paths(source: Source, **options: Unpack[ScanOptions]) -> drawing.Grid:
     --------
     >>> [cells] = pn.charts.paths("examples/paths.log").to_dict()["datasets"].values()
     >>> sorted({cell["path_type"] for cell in cells})
-    ['LOC', 'NVL']
+    ['LOC', 'PHB']
     """
     return drawing.draw_paths(plot_paths(Dataset.open(source, **options)))
 
@@ -195,7 +195,7 @@ def events(source: Source, **options: Unpack[ScanOptions]) -> drawing.Grid:
     The rank that comes late waits least.
 
     >>> [points] = pn.charts.events("examples/late_rank").to_dict()["datasets"].values()
-    >>> all_reduces = [point for point in points if point["event"].startswith("ALL_REDUCE_RING")]
+    >>> all_reduces = [point for point in points if point["event"] == "ALL_REDUCE_RING (gpu)"]
     >>> min(all_reduces, key=lambda point: point["time"])["rank"]
     2
     """

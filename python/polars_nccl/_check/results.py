@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from polars_nccl._base.text import counted, listed, size
 from polars_nccl._check.model import Finding, Job, Row
-from polars_nccl._data.stages import SAVE_LOG
+from polars_nccl._data.stages import SAVE_LOG, describe_failure
 
 
 def _hosts(test: Row) -> list[Row]:

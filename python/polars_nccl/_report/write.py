@@ -80,7 +80,7 @@ def write_report(
     >>> from pathlib import Path
     >>> pn.write_report("examples/pairs", "report.html")
     >>> html = Path("report.html").read_text(encoding="utf-8")
-    >>> "drain:</span> gpu04" in html, "<h2>Host pairs</h2>" in html
+    >>> "bad:</span> gpu03" in html, "<h2>Host pairs</h2>" in html
     (True, True)
     """
     dataset = Dataset.open(source, **options)

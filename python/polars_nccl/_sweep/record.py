@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from polars_nccl._base.errors import storage_error
 from polars_nccl._data.stages import describe_failure
 
 _MOST_BYTES = 2**20
@@ -43,6 +44,8 @@ def read_record(log: Path) -> Record | None:
         return msgspec.convert(json.loads(last_line), Record)
     except (FileNotFoundError, IndexError, ValueError, msgspec.ValidationError):
         return None
+    except OSError as error:
+        raise storage_error(error, f"could not read {log}: {error.strerror}") from None
 
 
 def append_record(log: Path, record: Record) -> None:

@@ -1,12 +1,23 @@
 //! Labels: what a file's path and the caller's tags say about it.
+//!
+//! They come from `key=value` folders, from patterns such as `{fixture}_r{replicate}.log`, and from
+//! constant tags. Only paths are looked at, so every label is known before any file is read.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use nccl_parse::Table;
 use regex::Regex;
 
-use crate::source::uncompressed_name;
-use crate::{Error, Options, Result};
+use crate::error::{Error, Result};
+use crate::storage::uncompressed_name;
+
+/// The patterns and tags that a caller gave.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct LabelRules {
+    pub patterns: Vec<String>,
+    /// Names and values.
+    pub tags: Vec<(String, String)>,
+}
 
 /// The labels of a list of paths.
 #[derive(Clone, Debug, Default)]
@@ -20,47 +31,44 @@ pub struct Labels {
     pub unmatched: Vec<String>,
 }
 
-impl Labels {
-    /// Labels each path. A tag wins over a pattern, and a pattern over a `key=value` folder.
-    ///
-    /// ```
-    /// use nccl_archive::{Labels, Options};
-    ///
-    /// let options = Options::default().label("{fixture}_r{replicate}.log");
-    /// let labels = Labels::of(&["/runs/host=n1/pcie_x4_r2.log"], &options)?;
-    /// assert_eq!(labels.names, ["fixture", "replicate", "label_host"]);
-    /// assert_eq!(labels.values[0][0].as_deref(), Some("pcie_x4"));
-    /// # Ok::<(), nccl_archive::Error>(())
-    /// ```
-    pub fn of(paths: &[impl AsRef<str>], options: &Options) -> Result<Self> {
+impl LabelRules {
+    /// A tag wins over a pattern, and a pattern over a `key=value` folder.
+    pub fn apply(&self, paths: &[impl AsRef<str>]) -> Result<Labels> {
         let mut columns = Columns::default();
-        let patterns = options.patterns.iter().map(|text| Pattern::new(text, &mut columns));
-        let mut patterns = patterns.collect::<Result<Vec<_>>>()?;
-        let keys: BTreeSet<&str> =
-            paths.iter().flat_map(|path| folders(path.as_ref())).map(|(key, _)| key).collect();
-        let keys: Vec<_> = keys.into_iter().map(|key| (key, columns.index(key))).collect();
-        let mut tags = Vec::new();
-        for (key, value) in &options.tags {
-            if !is_name(key) {
-                return Err(Error::Invalid(format!("the tag {key:?} {NAME_RULE}")));
-            }
-            tags.push((columns.index(key), value));
+        let mut patterns = Vec::new();
+        for text in &self.patterns {
+            patterns.push(Pattern::new(text, &mut columns)?);
         }
-        let mut label = |path: &str| {
-            let mut values = vec![None; columns.0.len()];
+        let folder_keys: BTreeSet<&str> =
+            paths.iter().flat_map(|path| folders(path.as_ref())).map(|(key, _)| key).collect();
+        let folder_columns: BTreeMap<&str, usize> =
+            folder_keys.into_iter().map(|key| (key, columns.index(key))).collect();
+        let mut tags = Vec::new();
+        for (name, value) in &self.tags {
+            if !is_name(name) {
+                return Err(Error::Invalid(format!("the tag {name:?} {NAME_RULE}")));
+            }
+            tags.push((columns.index(name), value));
+        }
+
+        let mut rows = Vec::with_capacity(paths.len());
+        for path in paths.iter().map(AsRef::as_ref) {
+            let mut values = vec![None; columns.names.len()];
             for (key, value) in folders(path) {
-                if let Some(&(_, column)) = keys.iter().find(|(known, _)| *known == key) {
-                    values[column] = Some(value.to_owned());
-                }
+                values[folder_columns[key]] = Some(value.to_owned());
             }
             // The first pattern has the last word.
-            patterns.iter_mut().rev().for_each(|pattern| pattern.apply(path, &mut values));
-            tags.iter().for_each(|&(column, value)| values[column] = Some(value.clone()));
-            values
-        };
-        let values = paths.iter().map(|path| label(path.as_ref())).collect();
-        let unmatched = patterns.into_iter().filter(|p| !p.matched).map(|p| p.text.to_owned());
-        Ok(Self { names: columns.0, values, unmatched: unmatched.collect() })
+            for pattern in patterns.iter_mut().rev() {
+                pattern.apply(path, &mut values);
+            }
+            for &(column, value) in &tags {
+                values[column] = Some(value.clone());
+            }
+            rows.push(values);
+        }
+        patterns.retain(|pattern| !pattern.has_matched);
+        let unmatched = patterns.iter().map(|pattern| pattern.text.to_owned()).collect();
+        Ok(Labels { names: columns.names, values: rows, unmatched })
     }
 }
 
@@ -69,8 +77,8 @@ const NAME_RULE: &str =
 
 /// A name must never hold `$`, which marks the built-in columns whose names are not reserved.
 fn is_name(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_alphabetic() || c == '_')
-        && text.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
+    text.starts_with(|first: char| first.is_alphabetic() || first == '_')
+        && text.chars().all(|character| character.is_alphanumeric() || "_-.".contains(character))
 }
 
 /// The `key=value` folders of a path, outermost first.
@@ -83,66 +91,75 @@ fn folders(path: &str) -> impl Iterator<Item = (&str, &str)> {
 }
 
 #[derive(Default)]
-struct Columns(Vec<String>);
+struct Columns {
+    names: Vec<String>,
+}
 
 impl Columns {
+    /// The index of a label's column, which is added if it is new.
     fn index(&mut self, label: &str) -> usize {
         let prefix = if Table::is_reserved_name(label) { "label_" } else { "" };
         let name = format!("{prefix}{label}");
-        self.0.iter().position(|known| *known == name).unwrap_or_else(|| {
-            self.0.push(name);
-            self.0.len() - 1
-        })
+        if let Some(index) = self.names.iter().position(|known| *known == name) {
+            return index;
+        }
+        self.names.push(name);
+        self.names.len() - 1
     }
 }
 
 struct Pattern<'a> {
     text: &'a str,
     regex: Regex,
+    /// How many of a path's last names it describes.
     segments: usize,
     /// The column of each capture.
     columns: Vec<usize>,
-    matched: bool,
+    has_matched: bool,
 }
 
 impl<'a> Pattern<'a> {
-    fn new(text: &'a str, all: &mut Columns) -> Result<Self> {
-        let invalid = |why: &str| Error::Invalid(format!("in the label pattern {text:?}, {why}"));
+    fn new(text: &'a str, all_columns: &mut Columns) -> Result<Self> {
+        let invalid =
+            |reason: &str| Error::Invalid(format!("in the label pattern {text:?}, {reason}"));
         let mut rest = text.trim_start_matches("./").trim_start_matches("**/");
         rest = rest.trim_start_matches('/');
         let segments = rest.split('/').count();
         // `n{nodes}` must not match within `run5`, but `_r{replicate}.log` can only be an ending.
         let mut regex = if rest.starts_with(['_', '-', '.']) { "^[^/]*" } else { "^" }.to_owned();
         let mut columns = Vec::new();
-        while let Some(at) = rest.find(['{', '}', '*']) {
-            regex += &regex::escape(&rest[..at]);
-            let (sign, after) = rest[at..].split_at(1);
-            rest = after;
+        while let Some(position) = rest.find(['{', '}', '*']) {
+            regex += &regex::escape(&rest[..position]);
+            let (sign, after_sign) = rest[position..].split_at(1);
             if sign == "*" {
                 regex += "[^/]*";
+                rest = after_sign;
                 continue;
             }
-            let braced = after.split_once('}').filter(|_| sign == "{");
-            let (name, after) = braced.ok_or_else(|| invalid("a brace has no partner"))?;
+            let braced = after_sign.split_once('}').filter(|_| sign == "{");
+            let (name, after_name) = braced.ok_or_else(|| invalid("a brace has no partner"))?;
             if !is_name(name) {
                 return Err(invalid(&format!("the name {name:?} {NAME_RULE}")));
             }
-            let column = all.index(name);
+            let column = all_columns.index(name);
             if columns.contains(&column) {
                 return Err(invalid(&format!("{{{name}}} occurs twice")));
             }
             columns.push(column);
             regex += "([^/]+)";
-            rest = after;
+            rest = after_name;
         }
         if columns.is_empty() {
             return Err(invalid("no {name} says which part of the path to take"));
         }
+        regex += &regex::escape(rest);
         // A pattern that ends in a slash describes the file's folder.
-        let end = if text.ends_with('/') { "[^/]*$" } else { "$" };
-        let regex = Regex::new(&format!("{regex}{}{end}", regex::escape(rest)))
-            .map_err(|error| invalid(&error.to_string()))?;
-        Ok(Self { text, regex, segments, columns, matched: false })
+        regex += if text.ends_with('/') { "[^/]*$" } else { "$" };
+        let regex = Regex::new(&regex).map_err(|cause| Error::Unusable {
+            context: format!("the label pattern {text:?} cannot be used"),
+            cause: cause.into(),
+        })?;
+        Ok(Self { text, regex, segments, columns, has_matched: false })
     }
 
     fn apply(&mut self, path: &str, values: &mut [Option<String>]) {
@@ -150,16 +167,17 @@ impl<'a> Pattern<'a> {
         if let Some(folder) = path.strip_suffix('/') {
             self.apply(folder, values);
         }
-        let start = path.rmatch_indices('/').nth(self.segments - 1).map_or(0, |(at, _)| at + 1);
-        let tail = &path[start..];
+        let slash = path.rmatch_indices('/').nth(self.segments - 1);
+        let tail = slash.map_or(path, |(position, _)| &path[position + 1..]);
         // Compressing a file does not change its labels.
-        let bare = Some(uncompressed_name(tail)).filter(|bare| bare.len() < tail.len());
-        let Some(found) = bare.into_iter().chain([tail]).find_map(|t| self.regex.captures(t))
-        else {
-            return;
-        };
-        self.matched = true;
-        for (&column, value) in self.columns.iter().zip(found.iter().skip(1)) {
+        let bare_tail = uncompressed_name(tail);
+        let mut captures = self.regex.captures(bare_tail);
+        if captures.is_none() && bare_tail != tail {
+            captures = self.regex.captures(tail);
+        }
+        let Some(captures) = captures else { return };
+        self.has_matched = true;
+        for (&column, value) in self.columns.iter().zip(captures.iter().skip(1)) {
             values[column] = value.map(|value| value.as_str().to_owned());
         }
     }
@@ -169,9 +187,16 @@ impl<'a> Pattern<'a> {
 mod tests {
     use super::*;
 
-    fn labels(path: &str, options: &Options) -> String {
-        let found = Labels::of(&[path], options).unwrap();
-        let pairs = found.names.iter().zip(&found.values[0]);
+    fn rules(patterns: &[&str], tags: &[(&str, &str)]) -> LabelRules {
+        LabelRules {
+            patterns: patterns.iter().map(ToString::to_string).collect(),
+            tags: tags.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
+        }
+    }
+
+    fn labels(path: &str, rules: &LabelRules) -> String {
+        let labels = rules.apply(&[path]).unwrap();
+        let pairs = labels.names.iter().zip(&labels.values[0]);
         let pairs = pairs.filter_map(|(name, value)| Some(format!("{name}={}", value.as_ref()?)));
         pairs.collect::<Vec<_>>().join(" ")
     }
@@ -189,20 +214,20 @@ mod tests {
             ("{a}.log", "/x/p.log/inner.txt", ""),
             ("({a})+.log", "/x/(1)+.log", "a=1"),
         ] {
-            assert_eq!(labels(path, &Options::default().label(pattern)), expected, "{pattern}");
+            assert_eq!(labels(path, &rules(&[pattern], &[])), expected, "{pattern}");
         }
     }
 
     #[test]
     fn tags_win_over_patterns_and_patterns_over_folders() {
-        let options = Options::default().label("{a}-{b}.log").tag("a", "tag");
+        let rules = rules(&["{a}-{b}.log"], &[("a", "tag")]);
         let path = "/a=folder/b=folder/c=outer/c=inner/1=no/d=/x-y.log";
-        assert_eq!(labels(path, &options), "a=tag b=y c=inner");
+        assert_eq!(labels(path, &rules), "a=tag b=y c=inner");
     }
 
     #[test]
     fn built_in_names_get_a_prefix() {
-        let found = labels("/HOST=n1/x=y.log", &Options::default().tag("file", "f"));
+        let found = labels("/HOST=n1/x=y.log", &rules(&[], &[("file", "f")]));
         assert_eq!(found, "label_HOST=n1 label_file=f");
     }
 
@@ -220,7 +245,7 @@ mod tests {
     #[test]
     fn faulty_patterns_are_refused() {
         for pattern in ["{a", "a}", "{}", "{a b}", "{a}{a}", "*.log"] {
-            let error = Labels::of(&["x"], &Options::default().label(pattern)).unwrap_err();
+            let error = rules(&[pattern], &[]).apply(&["x"]).unwrap_err();
             assert!(error.to_string().contains(pattern), "{error}");
         }
     }

@@ -15,20 +15,29 @@
 //! }
 //! # Ok::<(), nccl_archive::Error>(())
 //! ```
+//!
+//! Why a file was skipped, or took the place of another, is told through the [`log`] crate at the
+//! level `debug`.
 
-mod archive;
+// A module uses only those in the groups above its own.
 mod error;
-mod labels;
-mod scan;
-mod source;
+
 mod storage;
 mod work;
 
-pub use archive::{
-    Archive, Compacted, IgnoredLabel, Ingest, IngestOptions, Ingested, Problem, Staged, Task,
-    compact, ingest,
-};
-pub use error::{Error, Result};
+mod digest;
+mod labels;
+
+mod archive;
+
+mod source;
+
+mod ingest;
+mod scan;
+
+pub use archive::{Archive, Compacted, compact};
+pub use error::{Cause, Error, Result};
+pub use ingest::{IgnoredLabel, Ingest, IngestOptions, Ingested, Staged, Task, ingest};
 pub use labels::Labels;
 pub use nccl_parse;
 pub use scan::Scan;

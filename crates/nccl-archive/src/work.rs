@@ -1,20 +1,26 @@
 //! Threads, and what they share with the caller: progress and the wish to stop.
+//!
+//! Each scan or ingest makes its own pool, because one that lives on has no threads in a forked
+//! child.
 
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Barrier, Mutex};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::source::Entry;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// How many threads share work that mostly waits for a disk or a network, however few the cores.
 pub(crate) const WAITING_THREADS: usize = 8;
 
-/// A pool as large as `RAYON_NUM_THREADS` or `POLARS_MAX_THREADS` says, or else a thread a core.
+/// A new pool, as large as `RAYON_NUM_THREADS` or `POLARS_MAX_THREADS` says, or else a thread a core.
 ///
-/// Each job makes its own, because a pool that lives on has no threads in a forked child.
+/// # Errors
+///
+/// If the system refuses to start the threads.
 pub fn thread_pool() -> Result<ThreadPool> {
     pool_of(thread_count())
 }
@@ -26,42 +32,70 @@ fn thread_count() -> usize {
     limit.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
 }
 
-/// How many threads should read. Requests to an object store mostly wait, so there they are more.
-pub(crate) fn reader_count(entries: &[Entry], remote: bool) -> usize {
-    let remote = remote || entries.iter().any(|entry| entry.bucket.is_some());
-    thread_count().max(if remote { WAITING_THREADS } else { 1 })
-}
-
-/// Splits items into runs of neighbours that weigh at most `most` together, or are alone.
-pub(crate) fn runs<T>(
-    items: &[T],
-    weight: impl Fn(&T) -> u64,
-    most: u64,
-) -> impl Iterator<Item = &[T]> {
-    let mut so_far = 0;
-    items.chunk_by(move |item, next| {
-        so_far += weight(item);
-        let joins = so_far + weight(next) <= most;
-        so_far *= u64::from(joins);
-        joins
-    })
-}
-
 pub(crate) fn pool_of(threads: usize) -> Result<ThreadPool> {
     ThreadPoolBuilder::new()
         .num_threads(threads)
         .thread_name(|index| format!("nccl-{index}"))
         .build()
-        .map_err(|error| Error::io("start", "threads")(std::io::Error::other(error)))
+        .map_err(io::Error::other)
+        .map_err(Error::io("start", "threads"))
+}
+
+/// What files are read from.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Medium {
+    Disk,
+    ObjectStore,
+}
+
+impl Medium {
+    /// How many threads should read. Requests to an object store mostly wait, so they are more.
+    pub fn reader_count(self) -> usize {
+        match self {
+            Medium::Disk => thread_count(),
+            Medium::ObjectStore => thread_count().max(WAITING_THREADS),
+        }
+    }
 }
 
 /// Runs `work` so that a panic becomes an error. On a pool's thread it would end the process.
 pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
-        Err(Error::Internal(text.unwrap_or("a panic").to_owned()))
+        let formatted = panic.downcast_ref::<String>().map(String::as_str);
+        let constant = panic.downcast_ref::<&str>().copied();
+        Err(Error::internal(formatted.or(constant).unwrap_or("a panic")))
     })
+}
+
+/// Pieces of work that a fixed number of a pool's threads take in turn.
+///
+/// A thread that waits for rayon to finish part of its piece runs other jobs of the pool meanwhile.
+/// If such a job were another piece, the first would stand still until that is done. So each thread
+/// runs one loop over all pieces, and none begins before every loop has its own thread.
+pub(crate) struct WorkQueue<Pieces> {
+    pieces: Mutex<Pieces>,
+    all_started: Barrier,
+}
+
+impl<Pieces: Iterator> WorkQueue<Pieces> {
+    /// Exactly `threads` threads must call [`WorkQueue::serve`].
+    pub fn new(pieces: Pieces, threads: usize) -> Self {
+        Self { pieces: Mutex::new(pieces), all_started: Barrier::new(threads) }
+    }
+
+    /// Works on pieces until none is left, or the work is stopped.
+    pub fn serve(&self, control: &Control, mut work: impl FnMut(Pieces::Item)) {
+        self.all_started.wait();
+        while !control.is_stopped()
+            && let Some(piece) = self.take()
+        {
+            work(piece);
+        }
+    }
+
+    fn take(&self) -> Option<Pieces::Item> {
+        self.pieces.lock().ok()?.next()
+    }
 }
 
 /// How far the reading has come, in bytes as stored.
@@ -73,7 +107,7 @@ pub struct Progress {
     pub total: u64,
 }
 
-/// One job's link between its readers and its caller.
+/// The link between the readers of one scan or ingest and its caller.
 #[derive(Default)]
 pub(crate) struct Control {
     done: AtomicU64,
@@ -116,7 +150,7 @@ impl Control {
         self.stopped.store(true, Relaxed);
     }
 
-    /// Stops the job. The first reason is kept: later ones are its effects.
+    /// Stops the work. The first reason is kept: later ones are its effects.
     pub fn fail(&self, error: Error) {
         if let Ok(mut failure) = self.failure.lock()
             && !self.stopped.swap(true, Relaxed)
@@ -129,8 +163,8 @@ impl Control {
         self.failure.lock().ok()?.take()
     }
 
-    pub fn unless_stopped(&self) -> std::io::Result<()> {
-        if self.is_stopped() { Err(std::io::Error::other("the work was stopped")) } else { Ok(()) }
+    pub fn unless_stopped(&self) -> io::Result<()> {
+        if self.is_stopped() { Err(io::Error::other("the work was stopped")) } else { Ok(()) }
     }
 
     pub fn is_stopped(&self) -> bool {

@@ -2,9 +2,10 @@
 
 use nccl_parse::arrow::array::{RecordBatch, RecordBatchIterator};
 use nccl_parse::arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
+
+use crate::error::internal_error;
 
 const CAPSULE: &std::ffi::CStr = c"arrow_array_stream";
 
@@ -37,5 +38,5 @@ pub(crate) fn import(frame: &Bound<PyAny>) -> PyResult<Vec<RecordBatch>> {
     let stream = capsule.pointer_checked(Some(CAPSULE))?.cast::<FFI_ArrowArrayStream>();
     // SAFETY: a capsule of this name holds a stream. `from_raw` takes it and leaves a released one.
     let reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr()) };
-    reader.and_then(Iterator::collect).map_err(|error| PyValueError::new_err(error.to_string()))
+    reader.and_then(Iterator::collect).map_err(internal_error)
 }

@@ -4,34 +4,36 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use nccl_archive::{Error, IngestOptions, Problem, Task};
+use nccl_archive::{Error, IngestOptions, Task};
 use pyo3::prelude::*;
 
-use crate::archive::watched;
-use crate::error::exception;
+use crate::batches::Batches;
+use crate::error::internal_error;
 use crate::sources::Sources;
 use crate::storage::Storage;
+use crate::watch::{detached, watched};
 
 #[derive(FromPyObject)]
 pub(crate) struct Settings {
     reparse: bool,
     strict: bool,
-    commit_seconds: f64,
+    /// `None` for the library's default.
+    commit_seconds: Option<f64>,
     storage: Py<Storage>,
 }
 
 impl From<Settings> for IngestOptions {
-    fn from(Settings { reparse, strict, commit_seconds, storage }: Settings) -> Self {
+    fn from(settings: Settings) -> Self {
         let mut options = Self::default();
-        options.reparse = reparse;
-        options.strict = strict;
-        options.commit_interval = Duration::try_from_secs_f64(commit_seconds).unwrap_or_default();
-        options.storage = storage.get().0.clone();
+        options.reparse = settings.reparse;
+        options.strict = settings.strict;
+        options.storage = settings.storage.get().0.clone();
+        if let Some(seconds) = settings.commit_seconds {
+            options.commit_interval = Duration::try_from_secs_f64(seconds).unwrap_or_default();
+        }
         options
     }
 }
-
-type ProblemRow = (String, i64, String, String, Option<i64>, String);
 
 #[derive(IntoPyObject)]
 pub(crate) struct Ingested {
@@ -39,7 +41,7 @@ pub(crate) struct Ingested {
     replaced: u64,
     skipped: u64,
     rows: BTreeMap<&'static str, u64>,
-    problems: Vec<ProblemRow>,
+    problems: Vec<Batches>,
     ignored_labels: Vec<IgnoredLabel>,
 }
 
@@ -60,15 +62,14 @@ impl From<nccl_archive::IgnoredLabel> for IgnoredLabel {
 }
 
 impl From<nccl_archive::Ingested> for Ingested {
-    fn from(done: nccl_archive::Ingested) -> Self {
-        let row = |p: Problem| (p.file, p.file_id, p.severity, p.code, p.line, p.message);
+    fn from(report: nccl_archive::Ingested) -> Self {
         Self {
-            added: done.added,
-            replaced: done.replaced,
-            skipped: done.skipped,
-            rows: done.rows.iter().map(|(table, &rows)| (table.name(), rows)).collect(),
-            problems: done.problems.into_iter().map(row).collect(),
-            ignored_labels: done.ignored_labels.into_iter().map(Into::into).collect(),
+            added: report.added,
+            replaced: report.replaced,
+            skipped: report.skipped,
+            rows: report.rows.iter().map(|(table, &rows)| (table.name(), rows)).collect(),
+            problems: report.problems.into_iter().map(Batches).collect(),
+            ignored_labels: report.ignored_labels.into_iter().map(Into::into).collect(),
         }
     }
 }
@@ -82,22 +83,22 @@ pub(crate) fn ingest(
     watch: Py<PyAny>,
 ) -> PyResult<Ingested> {
     let options = settings.into();
-    Ok(watched(py, &watch, |watch| nccl_archive::ingest(&sources.0, archive, options, watch))?
-        .into())
+    let report =
+        watched(py, &watch, |watch| nccl_archive::ingest(&sources.0, archive, options, watch))?;
+    Ok(report.into())
 }
 
 fn garbled(error: serde_json::Error) -> Error {
-    Error::Internal(format!("a task or its result is garbled: {error}"))
+    Error::Internal(format!("a task or its result is garbled: {error}").into())
 }
 
 /// What a worker does. Tasks and results travel as JSON.
 #[pyfunction]
 pub(crate) fn run_task(py: Python, task: &str, storage: &Storage) -> PyResult<String> {
-    let run = || {
-        let staged = serde_json::from_str::<Task>(task).map_err(garbled)?.run(&storage.0)?;
-        serde_json::to_string(&staged).map_err(garbled)
-    };
-    py.detach(run).map_err(exception)
+    detached(py, || {
+        let task: Task = serde_json::from_str(task).map_err(garbled)?;
+        serde_json::to_string(&task.run(&storage.0)?).map_err(garbled)
+    })
 }
 
 /// An ingest whose tasks Python hands out.
@@ -110,8 +111,8 @@ impl Ingest {
         py: Python,
         step: impl Send + FnOnce(&mut nccl_archive::Ingest) -> Result<T, Error>,
     ) -> PyResult<T> {
-        let ingest = self.0.as_mut().ok_or(Error::Internal("the ingest is over".to_owned()));
-        py.detach(|| step(ingest?)).map_err(exception)
+        let ingest = self.0.as_mut().ok_or_else(|| internal_error("the ingest is over"))?;
+        detached(py, || step(ingest))
     }
 }
 
@@ -126,9 +127,9 @@ impl Ingest {
         workers: usize,
     ) -> PyResult<Self> {
         let options = settings.into();
-        let planned =
-            py.detach(|| nccl_archive::Ingest::plan(&sources.0, archive, options, workers));
-        Ok(Self(Some(planned.map_err(exception)?)))
+        let ingest =
+            detached(py, || nccl_archive::Ingest::plan(&sources.0, archive, options, workers))?;
+        Ok(Self(Some(ingest)))
     }
 
     fn task_bytes(&mut self, py: Python) -> PyResult<Vec<u64>> {

@@ -6,11 +6,14 @@ mod batches;
 mod error;
 mod expressions;
 mod ingest;
+mod logging;
 mod secrets;
 mod sources;
 mod storage;
+mod table;
 mod topology;
 mod trace;
+mod watch;
 
 use pyo3::prelude::*;
 
@@ -30,9 +33,11 @@ mod _native {
     #[pymodule_export]
     use crate::secrets::mask_launch;
     #[pymodule_export]
-    use crate::sources::{Options, Scan, Sources, empty_table, table_names};
+    use crate::sources::{Options, Scan, Sources};
     #[pymodule_export]
     use crate::storage::{Access, Storage};
+    #[pymodule_export]
+    use crate::table::{empty_table, table_names};
     #[pymodule_export]
     use crate::topology::Topology;
     #[pymodule_export]

@@ -1,4 +1,4 @@
-//! Listing and scanning.
+//! Lists and labels the files of some sources, chooses among them, and scans them.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -6,40 +6,33 @@ use std::sync::{Mutex, PoisonError};
 use std::task::Poll;
 use std::time::Duration;
 
-use nccl_archive::Labels;
-use nccl_parse::arrow::array::RecordBatch;
-use nccl_parse::{Request, Table};
-use pyo3::exceptions::PyValueError;
+use nccl_parse::Request;
 use pyo3::prelude::*;
 
 use crate::archive::Archive;
 use crate::batches::Batches;
 use crate::error::exception;
 use crate::storage::Storage;
+use crate::table::table;
+use crate::watch::{detached, inform};
 
-pub(crate) fn table(name: &str) -> PyResult<Table> {
-    Table::from_name(name).ok_or_else(|| {
-        let known = table_names().join(", ");
-        PyValueError::new_err(format!("there is no table {name:?}; the tables are {known}"))
-    })
-}
-
-#[pyfunction]
-pub(crate) fn table_names() -> Vec<&'static str> {
-    Table::ALL.iter().map(|table| table.name()).collect()
-}
-
-/// A table's columns, without rows.
-#[pyfunction]
-pub(crate) fn empty_table(name: &str, labels: Vec<String>) -> PyResult<Batches> {
-    let schema = Request::everything().labels(labels).schema(table(name)?);
-    Ok(Batches(RecordBatch::new_empty(schema)))
-}
+/// How long a scan may keep Python from its signals and its progress bar.
+const PATIENCE: Duration = Duration::from_millis(100);
+/// The size of a batch where the caller wants only the first rows.
+const LEAST_HEAD_ROWS: usize = 1 << 10;
+const MOST_HEAD_ROWS: usize = 1 << 14;
 
 #[pyclass(frozen)]
 pub(crate) struct Options(pub nccl_archive::Options);
 
-type LabelRows = Vec<Vec<Option<String>>>;
+#[derive(IntoPyObject)]
+struct Labels {
+    names: Vec<String>,
+    /// For each path, a value for each name.
+    values: Vec<Vec<Option<String>>>,
+    /// The patterns that matched no path.
+    unmatched: Vec<String>,
+}
 
 #[pymethods]
 impl Options {
@@ -50,24 +43,22 @@ impl Options {
         npkit_events: Option<PathBuf>,
         storage: &Storage,
     ) -> PyResult<Self> {
-        let options = patterns.into_iter().fold(
-            nccl_archive::Options::default().storage(storage.0.clone()),
-            nccl_archive::Options::label,
-        );
-        let options =
-            tags.into_iter().fold(options, |options, (name, value)| options.tag(name, value));
-        npkit_events
-            .into_iter()
-            .try_fold(options, nccl_archive::Options::npkit_events)
-            .map(Self)
-            .map_err(exception)
+        let mut options = nccl_archive::Options::default().storage(storage.0.clone());
+        for pattern in patterns {
+            options = options.label(pattern);
+        }
+        for (name, value) in tags {
+            options = options.tag(name, value);
+        }
+        if let Some(events) = npkit_events {
+            options = options.npkit_events(events).map_err(exception)?;
+        }
+        Ok(Self(options))
     }
 
-    /// The labels' names, their values for each path, and the patterns that matched none.
-    fn label(&self, paths: Vec<String>) -> PyResult<(Vec<String>, LabelRows, Vec<String>)> {
-        let Labels { names, values, unmatched, .. } =
-            Labels::of(&paths, &self.0).map_err(exception)?;
-        Ok((names, values, unmatched))
+    fn label(&self, paths: Vec<String>) -> PyResult<Labels> {
+        let labels = nccl_archive::Labels::of(&paths, &self.0).map_err(exception)?;
+        Ok(Labels { names: labels.names, values: labels.values, unmatched: labels.unmatched })
     }
 }
 
@@ -78,7 +69,7 @@ pub(crate) struct Sources(pub nccl_archive::Sources);
 impl Sources {
     #[new]
     fn new(py: Python, sources: Vec<PathBuf>, options: &Options) -> PyResult<Self> {
-        py.detach(|| nccl_archive::Sources::find(&sources, &options.0)).map(Self).map_err(exception)
+        detached(py, || nccl_archive::Sources::find(&sources, &options.0)).map(Self)
     }
 
     #[getter]
@@ -106,9 +97,24 @@ impl Sources {
         self.0.archives().iter().cloned().map(Archive).collect()
     }
 
+    /// `file`, `file_id` and the labels of each file, without reading any.
+    fn listing(&self, py: Python) -> PyResult<Batches> {
+        detached(py, || self.0.listing()).map(Batches)
+    }
+
+    /// The same, with only these files of the listing.
+    fn only(&self, file_ids: Vec<i64>) -> Self {
+        Self(self.0.only(&file_ids.into_iter().collect()))
+    }
+
+    fn any_recognised(&self, py: Python) -> PyResult<bool> {
+        detached(py, || self.0.any_recognised())
+    }
+
     /// `tables` gives each wanted table's columns, or `None` for all of them.
     fn scan(
         &self,
+        py: Python,
         tables: HashMap<String, Option<Vec<String>>>,
         limit: Option<usize>,
     ) -> PyResult<Scan> {
@@ -119,11 +125,13 @@ impl Sources {
                 None => request.table(table(&name)?),
             };
         }
-        let scan = match limit {
-            Some(rows) => self.0.scan_head(request.batch_rows(rows.clamp(1 << 10, 1 << 14))),
+        let scan = detached(py, || match limit {
+            Some(rows) => {
+                self.0.scan_head(request.batch_rows(rows.clamp(LEAST_HEAD_ROWS, MOST_HEAD_ROWS)))
+            }
             None => self.0.scan(request),
-        };
-        Ok(Scan(Mutex::new(scan.map_err(exception)?)))
+        })?;
+        Ok(Scan(Mutex::new(scan)))
     }
 }
 
@@ -137,10 +145,9 @@ impl Scan {
         loop {
             let (poll, progress) = py.detach(|| {
                 let mut scan = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-                (scan.next_within(Duration::from_millis(100)), scan.progress())
+                (scan.next_within(PATIENCE), scan.progress())
             });
-            py.check_signals()?;
-            watch.call1((progress.done, progress.total))?;
+            inform(&watch, progress)?;
             if let Poll::Ready(item) = poll {
                 let item = item.transpose().map_err(exception)?;
                 return Ok(item.map(|(table, batch)| (table.name(), Batches(batch))));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 
-use crate::error::exception;
+use crate::watch::detached;
 
 #[pyclass(frozen)]
 pub(crate) struct Storage(pub nccl_archive::StorageOptions);
@@ -19,7 +19,7 @@ impl Storage {
 
     /// The text of a small file, however it is encoded.
     fn read_text(&self, py: Python, path: PathBuf) -> PyResult<String> {
-        py.detach(|| nccl_archive::read_text(path, &self.0)).map_err(exception)
+        detached(py, || nccl_archive::read_text(path, &self.0))
     }
 
     fn scrub(&self, text: &str) -> String {
@@ -31,7 +31,7 @@ impl Storage {
     }
 
     fn access(&self, py: Python, url: &str) -> PyResult<Access> {
-        py.detach(|| nccl_archive::Access::new(url, &self.0)).map(Access).map_err(exception)
+        detached(py, || nccl_archive::Access::new(url, &self.0)).map(Access)
     }
 }
 
@@ -45,6 +45,6 @@ impl Access {
     }
 
     fn credentials(&self, py: Python) -> PyResult<BTreeMap<&'static str, String>> {
-        py.detach(|| self.0.credentials()).map_err(exception)
+        detached(py, || self.0.credentials())
     }
 }

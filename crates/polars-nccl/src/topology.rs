@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 
 use crate::batches::Batches;
 use crate::error::{exception, input_error, internal_error};
-use crate::sources::table;
+use crate::table::table;
 use crate::storage::Storage;
 
 /// Holds the XML as text, from which a tree can be borrowed in microseconds.

@@ -14,7 +14,7 @@ use nccl_analysis::trace::{self, Plan, Process, RankId};
 use pyo3::prelude::*;
 
 use crate::batches::import;
-use crate::error::{input_error, internal_error};
+use crate::error::{input_error, internal_error, io_error};
 
 /// Traces are large and repetitive, so higher levels cost much time and save little.
 const GZIP_LEVEL: u32 = 2;

@@ -1,12 +1,21 @@
 //! Merges an archive's small files, and removes what dead writers left.
+//!
+//! Each merge is one commit that changes no row, so it can stop anywhere and race with any writer.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use super::Archive;
-use super::log::{Change, DataFile, Log, MOST_ATTEMPTS, too_contended};
-use super::parts::{new_part, random_id, rewrite};
-use crate::{Error, Progress, Result};
+use nccl_parse::runs;
+
+use super::commit::Change;
+use super::data::DataFile;
+use super::deletion::is_own_file;
+use super::log::{Log, MOST_ATTEMPTS};
+use super::names::{new_part, random_id};
+use super::parts::Rewrite;
+use super::reader::Archive;
+use crate::error::{Error, Result};
+use crate::work::Progress;
 
 /// Replacing one log's rows rewrites its whole part, so parts are not merged beyond this.
 const MOST_PART_BYTES: u64 = 1 << 27;
@@ -27,40 +36,42 @@ pub struct Compacted {
 ///
 /// # Errors
 ///
-/// If the storage refuses to delete. That is asked before anything is merged.
+/// If the storage fails, a file is damaged, other writers keep winning, or `watch` says to stop.
+/// Whether the storage allows deleting is asked before anything is merged.
 pub fn compact(
     archive: Archive,
     mut watch: impl FnMut(Progress) -> ControlFlow<()>,
 ) -> Result<Compacted> {
-    let mut log = archive.0;
-    log.check_condition(false)?;
-    let leftovers = remove_leftovers(&mut log)? + log.store.sweep()?;
+    let mut log = archive.log;
+    log.check_put_if_absent()?;
+    let leftovers = remove_leftovers(&mut log)? + log.store.delete_abandoned()?;
     let mut report = Compacted { leftovers, ..Compacted::default() };
     // Parts that arrive meanwhile wait for the next compaction, or this one might never end.
-    let mut wanted: HashSet<String> =
-        log.state.files.iter().map(|file| file.path.clone()).collect();
-    log.check_deletable(groups(&log, &wanted).iter().flatten().map(|file| &file.path))?;
-    let mut progress = Progress { done: 0, total: 0 };
-    let mut losses = 0;
-    while let groups = groups(&log, &wanted)
-        && let Some(files) = groups.first()
-    {
-        progress.total = progress.done + groups.iter().map(|files| bytes(files)).sum::<u64>();
+    let mut unmerged: HashSet<String> = log.state.paths().cloned().collect();
+    log.check_deletable(groups(&log, &unmerged).iter().flatten().map(|file| &file.path))?;
+    let mut merged_bytes = 0;
+    let mut lost_races = 0;
+    loop {
+        let groups = groups(&log, &unmerged);
+        let Some(files) = groups.first() else { break };
+        let remaining_bytes: u64 = groups.iter().map(|files| bytes(files)).sum();
+        let progress = Progress { done: merged_bytes, total: merged_bytes + remaining_bytes };
         if watch(progress).is_break() {
             return Err(Error::Interrupted);
         }
-        if let Some(written) = merge(&mut log, files)? {
-            for file in files {
-                wanted.remove(&file.path);
+        let Some(written) = merge(&mut log, files)? else {
+            lost_races += 1;
+            if lost_races > MOST_ATTEMPTS {
+                return Err(log.too_contended());
             }
-            report.merged += files.len() as u64;
-            report.written += written;
-            progress.done += bytes(files);
-        } else if losses == MOST_ATTEMPTS {
-            return Err(too_contended(&log));
-        } else {
-            losses += 1;
+            continue;
+        };
+        for file in files {
+            unmerged.remove(&file.path);
         }
+        report.merged += files.len() as u64;
+        report.written += written;
+        merged_bytes += bytes(files);
     }
     log.publish_schemas()?;
     Ok(report)
@@ -73,26 +84,26 @@ fn bytes(files: &[DataFile]) -> u64 {
 /// A file that no commit counts may be a running writer's. Committing its removal first makes that
 /// writer lose its race and notice, so that it never commits a file that is gone.
 fn remove_leftovers(log: &mut Log) -> Result<u64> {
-    let mut remove = log.store.list()?;
+    let mut leftovers = log.store.list()?;
     for _ in 0..MOST_ATTEMPTS {
         log.catch_up()?;
-        let live: HashSet<&String> = log.state.files.iter().map(|file| &file.path).collect();
-        remove.retain(|path| log.is_own_file(path) && !live.contains(path));
-        log.check_deletable(&remove)?;
-        let change = Change { remove: remove.clone(), ..Change::default() };
-        if remove.is_empty() || log.commit(&change)? {
-            return Ok(remove.len() as u64);
+        let counted: HashSet<&String> = log.state.paths().collect();
+        leftovers.retain(|path| is_own_file(&log.state, path) && !counted.contains(path));
+        log.check_deletable(&leftovers)?;
+        let change = Change { remove: leftovers.clone(), ..Change::default() };
+        if leftovers.is_empty() || log.commit(&change)? {
+            return Ok(leftovers.len() as u64);
         }
     }
-    Err(too_contended(log))
+    Err(log.too_contended())
 }
 
-/// The files of each run of small parts that is worth merging.
-fn groups(log: &Log, wanted: &HashSet<String>) -> Vec<Vec<DataFile>> {
+/// The files of each group of small, neighbouring parts that is worth merging.
+fn groups(log: &Log, unmerged: &HashSet<String>) -> Vec<Vec<DataFile>> {
     let mut parts = log.state.parts();
-    parts.retain(|part| wanted.contains(&part[0].path) && bytes(part) < MOST_PART_BYTES / 2);
-    let runs = crate::work::runs(&parts, |part| bytes(part), MOST_PART_BYTES);
-    runs.filter(|run| run.len() > 1).map(<[_]>::concat).collect()
+    parts.retain(|part| unmerged.contains(&part[0].path) && bytes(part) < MOST_PART_BYTES / 2);
+    let groups = runs(&parts, |part| bytes(part), MOST_PART_BYTES);
+    groups.filter(|group| group.len() > 1).map(|group| group.concat()).collect()
 }
 
 /// How many files were written; `None` if another writer got in the way.
@@ -101,19 +112,21 @@ fn merge(log: &mut Log, files: &[DataFile]) -> Result<Option<u64>> {
         remove: files.iter().map(|file| file.path.clone()).collect(),
         ..Change::default()
     };
-    let written =
-        rewrite(&*log.store, files, &HashSet::new(), &new_part(random_id()), &mut change.add);
+    let rewrite = Rewrite { files, without: &HashSet::new(), edit: None };
+    let outcome = rewrite.write(&*log.store, &new_part(random_id()), &mut change.add);
+    // A rival's commit may be why a file could not be read.
     let _ = log.catch_up();
     for _ in 0..MOST_ATTEMPTS {
-        if written.is_err() || log.conflicts_with(&change) {
+        if outcome.is_err() || log.state.conflicts_with(&change) {
             break;
-        } else if log.commit(&change)? {
+        }
+        if log.commit(&change)? {
             return Ok(Some(change.add.len() as u64));
         }
     }
-    let deleted = log.delete_uncounted(change.add.iter().map(|file| &file.path));
-    match written {
-        Err(error) if !log.conflicts_with(&change) => Err(error),
-        _ => deleted.map(|()| None),
+    let deletion = log.delete_uncounted(change.add.iter().map(|file| &file.path));
+    match outcome {
+        Err(error) if !log.state.conflicts_with(&change) => Err(error),
+        _ => deletion.map(|()| None),
     }
 }

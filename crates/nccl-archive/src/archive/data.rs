@@ -1,28 +1,53 @@
 //! Writes and reads an archive's Parquet files.
+//!
+//! They are plain Parquet with zstd, so that any reader can take them. A writer holds only a few row
+//! groups in memory; a reader holds its whole file.
 
 use std::collections::VecDeque;
 use std::io;
 
 use bytes::Bytes;
-use nccl_parse::arrow::array::RecordBatch;
+use nccl_parse::arrow::array::{Array, AsArray, Int64Array, RecordBatch, StringArray};
 use nccl_parse::arrow::datatypes::{DataType, SchemaRef};
-use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions};
+use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
+use serde::{Deserialize, Serialize};
 
-use super::log::DataFile;
+use super::names::data_path;
 use super::row_group::RowGroup;
+use crate::error::{Error, Result};
 use crate::storage::{Store, Upload};
-use crate::{Error, Result};
 
 /// Bounds a writer's memory, and is the unit that a reader's filter can skip.
 const ROW_GROUP_ROWS: usize = 1 << 16;
+const READ_BATCH_ROWS: usize = 1 << 13;
 
-pub(super) struct DataWriter {
+/// A Parquet file of some table.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub(crate) struct DataFile {
+    /// `TABLE/PART.parquet`
+    pub path: String,
+    pub rows: u64,
+    pub bytes: u64,
+}
+
+impl DataFile {
+    pub fn table(&self) -> &str {
+        self.path.split_once('/').unwrap_or_default().0
+    }
+
+    /// The name that it shares with the other files of its part.
+    pub fn part(&self) -> &str {
+        self.path.split_once('/').unwrap_or_default().1
+    }
+}
+
+pub(crate) struct DataWriter {
     /// How many idle threads of the current pool may encode row groups, while this one reads on.
     pub helpers: usize,
     file: SerializedFileWriter<Box<dyn Upload>>,
@@ -33,13 +58,14 @@ pub(super) struct DataWriter {
     batches: Vec<RecordBatch>,
     group_rows: usize,
     path: String,
+    /// The absolute path or URL, for messages.
     place: String,
     rows: u64,
 }
 
 impl DataWriter {
     pub fn new(store: &dyn Store, table: &str, part: &str, schema: SchemaRef) -> Result<Self> {
-        let path = format!("{table}/{part}.parquet");
+        let path = data_path(table, part);
         let place = store.locate(&path);
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
@@ -62,19 +88,28 @@ impl DataWriter {
             ArrowWriter::try_new_with_options(store.upload(&path)?, schema, options)
                 .and_then(ArrowWriter::into_serialized_writer)
                 .map_err(failed("write", &place))?;
-        let (queue, batches) = Default::default();
-        Ok(Self { helpers: 0, file, factory, queue, batches, group_rows: 0, path, place, rows: 0 })
+        Ok(Self {
+            helpers: 0,
+            file,
+            factory,
+            queue: VecDeque::new(),
+            batches: Vec::new(),
+            group_rows: 0,
+            path,
+            place,
+            rows: 0,
+        })
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let mut done = 0;
-        while done < batch.num_rows() {
-            let more = (batch.num_rows() - done).min(ROW_GROUP_ROWS - self.group_rows);
-            self.batches.push(batch.slice(done, more));
-            self.group_rows += more;
-            self.rows += more as u64;
+        let mut offset = 0;
+        while offset < batch.num_rows() {
+            let length = (batch.num_rows() - offset).min(ROW_GROUP_ROWS - self.group_rows);
+            self.batches.push(batch.slice(offset, length));
+            self.group_rows += length;
+            self.rows += length as u64;
             self.end_group_over(ROW_GROUP_ROWS - 1)?;
-            done += more;
+            offset += length;
         }
         Ok(())
     }
@@ -118,8 +153,10 @@ impl DataWriter {
 
     /// Ends the row group if it has more than so many rows.
     pub fn end_group_over(&mut self, rows: usize) -> Result<()> {
-        let over = self.group_rows > rows;
-        if over { self.end_group().map_err(failed("write", &self.place)) } else { Ok(()) }
+        if self.group_rows > rows {
+            self.end_group().map_err(failed("write", &self.place))?;
+        }
+        Ok(())
     }
 
     pub fn finish(mut self) -> Result<DataFile> {
@@ -131,26 +168,60 @@ impl DataWriter {
     }
 }
 
-pub(super) fn read(
-    store: &dyn Store,
-    file: &DataFile,
-) -> Result<ParquetRecordBatchReaderBuilder<Bytes>> {
+pub(super) type DataReader = ParquetRecordBatchReaderBuilder<Bytes>;
+
+pub(super) fn read(store: &dyn Store, file: &DataFile) -> Result<DataReader> {
     let place = store.locate(&file.path);
     let content =
         store.read(&file.path)?.ok_or_else(|| Error::Archive(format!("{place} is missing")))?;
-    let reader =
-        ParquetRecordBatchReaderBuilder::try_new(content).map_err(failed("read", &place))?;
-    Ok(reader.with_batch_size(1 << 13))
+    let reader = DataReader::try_new(content).map_err(failed("read", &place))?;
+    Ok(reader.with_batch_size(READ_BATCH_ROWS))
+}
+
+/// Passes each batch of a file to `visit`, with those of the columns that the file has.
+pub(crate) fn read_columns(
+    store: &dyn Store,
+    file: &DataFile,
+    names: &[&str],
+    mut visit: impl FnMut(&RecordBatch),
+) -> Result<()> {
+    let place = store.locate(&file.path);
+    let reader = read(store, file)?;
+    let indices = names.iter().filter_map(|name| reader.schema().index_of(name).ok());
+    let mask = ProjectionMask::roots(reader.parquet_schema(), indices);
+    for batch in reader.with_projection(mask).build().map_err(Error::damaged(&place))? {
+        visit(&batch.map_err(Error::damaged(&place))?);
+    }
+    Ok(())
+}
+
+pub(crate) fn ints<'b>(batch: &'b RecordBatch, name: &str) -> Option<&'b Int64Array> {
+    batch.column_by_name(name)?.as_primitive_opt()
+}
+
+pub(crate) fn texts<'b>(batch: &'b RecordBatch, name: &str) -> Option<&'b StringArray> {
+    batch.column_by_name(name)?.as_string_opt()
+}
+
+/// A column that is missing counts as null.
+pub(crate) fn int_at(column: Option<&Int64Array>, row: usize) -> Option<i64> {
+    column.filter(|column| column.is_valid(row)).map(|column| column.value(row))
+}
+
+pub(crate) fn text_at(column: Option<&StringArray>, row: usize) -> Option<&str> {
+    column.filter(|column| column.is_valid(row)).map(|column| column.value(row))
 }
 
 /// Unwraps the storage's own error, so that a full disk is reported as one.
 fn failed(verb: &str, place: &str) -> impl FnOnce(ParquetError) -> Error {
     move |error| {
-        Error::io(verb, place)(match error {
-            ParquetError::External(inner) => {
-                inner.downcast::<io::Error>().map_or_else(io::Error::other, |error| *error)
-            }
+        let cause = match error {
+            ParquetError::External(inner) => match inner.downcast::<io::Error>() {
+                Ok(cause) => *cause,
+                Err(other) => io::Error::other(other),
+            },
             other => io::Error::other(other),
-        })
+        };
+        Error::io(verb, place)(cause)
     }
 }

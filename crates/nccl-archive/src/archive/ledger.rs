@@ -1,25 +1,27 @@
 //! The ledger: what an archive knows about each source file that it has met.
+//!
+//! It is a table for writers alone, with a file in each part. A record's *holder* is the source
+//! file whose rows stand for it: the file itself, or one that it repeats.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use nccl_parse::arrow::array::{
-    Array, ArrayRef, BinaryArray, BooleanArray, Int64Array, RecordBatch, StringArray,
+    ArrayRef, AsArray, BinaryArray, BooleanArray, Int64Array, RecordBatch, StringArray,
 };
 use rayon::ThreadPool;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::data::{self, DataWriter};
-use super::log::{DataFile, Log};
-use crate::source::Digest;
+use super::data::{self, DataFile, DataWriter, int_at, ints, texts};
+use super::log::Log;
+use super::names::LEDGER_TABLE;
+use crate::digest::Digest;
+use crate::error::{Error, Result};
 use crate::storage::Store;
-use crate::{Error, Result};
-
-pub(super) const TABLE: &str = "_ledger";
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub(super) struct Record {
+pub(crate) struct Record {
     pub file_id: i64,
     /// The ingest that wrote this record.
     pub run: i64,
@@ -41,7 +43,7 @@ pub(super) struct Record {
 
 /// What a file holds of nccl-tests launches.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
-pub(super) struct Launches {
+pub(crate) struct Launches {
     pub any: bool,
     /// The line at which the first launch with a measurement starts.
     pub first_measured: Option<i64>,
@@ -53,109 +55,119 @@ impl Record {
     }
 }
 
-pub(super) fn write(store: &dyn Store, part: &str, records: &[Record]) -> Result<DataFile> {
-    let ints = |get: fn(&Record) -> Option<i64>| {
-        Arc::new(records.iter().map(get).collect::<Int64Array>()) as ArrayRef
+pub(crate) fn write(store: &dyn Store, part: &str, records: &[Record]) -> Result<DataFile> {
+    let int_column = |value: fn(&Record) -> Option<i64>| -> ArrayRef {
+        Arc::new(records.iter().map(value).collect::<Int64Array>())
     };
-    let flags = |get: fn(&Record) -> bool| {
-        Arc::new(records.iter().map(|r| Some(get(r))).collect::<BooleanArray>()) as ArrayRef
+    let flag_column = |value: fn(&Record) -> bool| -> ArrayRef {
+        Arc::new(records.iter().map(|record| Some(value(record))).collect::<BooleanArray>())
     };
-    let marks: BinaryArray = records.iter().map(|r| Some(&r.digest.as_ref()?.marks)).collect();
+    let locations = StringArray::from_iter_values(records.iter().map(|record| &record.location));
+    let marks: BinaryArray =
+        records.iter().map(|record| Some(&record.digest.as_ref()?.marks)).collect();
     let columns = [
-        ("file_id", ints(|r| Some(r.file_id))),
-        ("run", ints(|r| Some(r.run))),
-        ("holder", ints(|r| r.holder)),
-        ("location", Arc::new(StringArray::from_iter_values(records.iter().map(|r| &r.location)))),
-        ("size", ints(|r| Some(r.size))),
-        ("modified_us", ints(|r| r.modified_us)),
-        ("is_dump", flags(|r| r.is_dump)),
-        ("measured", flags(|r| r.measured)),
-        ("failed", flags(|r| r.failed)),
-        ("content_hash", ints(|r| Some(r.digest.as_ref()?.hash as i64))),
-        ("content_bytes", ints(|r| Some(r.digest.as_ref()?.bytes as i64))),
+        ("file_id", int_column(|record| Some(record.file_id))),
+        ("run", int_column(|record| Some(record.run))),
+        ("holder", int_column(|record| record.holder)),
+        ("location", Arc::new(locations)),
+        ("size", int_column(|record| Some(record.size))),
+        ("modified_us", int_column(|record| record.modified_us)),
+        ("is_dump", flag_column(|record| record.is_dump)),
+        ("measured", flag_column(|record| record.measured)),
+        ("failed", flag_column(|record| record.failed)),
+        ("content_hash", int_column(|record| Some(record.digest.as_ref()?.hash as i64))),
+        ("content_bytes", int_column(|record| Some(record.digest.as_ref()?.bytes as i64))),
         ("marks", Arc::new(marks)),
     ];
+    let nullable_columns = columns.map(|(name, array)| (name, array, true));
     let batch =
-        RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true)));
-    let batch = batch.map_err(|error| Error::Internal(error.to_string()))?;
-    let mut writer = DataWriter::new(store, TABLE, part, batch.schema())?;
+        RecordBatch::try_from_iter_with_nullable(nullable_columns).map_err(Error::internal)?;
+    let mut writer = DataWriter::new(store, LEDGER_TABLE, part, batch.schema())?;
     writer.write(&batch)?;
     writer.finish()
 }
 
-fn records(batch: &RecordBatch) -> Option<impl Iterator<Item = Record>> {
-    fn column<'a, A: 'static>(batch: &'a RecordBatch, name: &str) -> Option<&'a A> {
-        batch.column_by_name(name)?.as_any().downcast_ref()
-    }
-    let ints = |name| {
-        column::<Int64Array>(batch, name).map(|a| move |row| a.is_valid(row).then(|| a.value(row)))
+/// `None` if a column is missing, or of another type.
+fn records_of(batch: &RecordBatch) -> Option<impl Iterator<Item = Record>> {
+    let flags = |name| batch.column_by_name(name)?.as_boolean_opt();
+    let file_ids = ints(batch, "file_id")?;
+    let runs = ints(batch, "run")?;
+    let holders = ints(batch, "holder")?;
+    let locations = texts(batch, "location")?;
+    let sizes = ints(batch, "size")?;
+    let times = ints(batch, "modified_us")?;
+    let is_dump = flags("is_dump")?;
+    let measured = flags("measured")?;
+    let failed = flags("failed")?;
+    let hashes = ints(batch, "content_hash")?;
+    let lengths = ints(batch, "content_bytes")?;
+    let marks: &BinaryArray = batch.column_by_name("marks")?.as_binary_opt()?;
+
+    let digest = move |row| {
+        Some(Digest {
+            hash: int_at(Some(hashes), row)? as u64,
+            bytes: int_at(Some(lengths), row)? as u64,
+            marks: marks.value(row).to_vec(),
+        })
     };
-    let flags = |name| column::<BooleanArray>(batch, name);
-    let (file_id, run, holder, size) =
-        (ints("file_id")?, ints("run")?, ints("holder")?, ints("size")?);
-    let (modified, hash, bytes) =
-        (ints("modified_us")?, ints("content_hash")?, ints("content_bytes")?);
-    let (is_dump, measured, failed) = (flags("is_dump")?, flags("measured")?, flags("failed")?);
-    let (location, marks) =
-        (column::<StringArray>(batch, "location")?, column::<BinaryArray>(batch, "marks")?);
     Some((0..batch.num_rows()).map(move |row| Record {
-        file_id: file_id(row).unwrap_or(0),
-        run: run(row).unwrap_or(0),
-        holder: holder(row),
-        location: location.value(row).to_owned(),
-        size: size(row).unwrap_or(0),
-        modified_us: modified(row),
+        file_id: int_at(Some(file_ids), row).unwrap_or(0),
+        run: int_at(Some(runs), row).unwrap_or(0),
+        holder: int_at(Some(holders), row),
+        location: locations.value(row).to_owned(),
+        size: int_at(Some(sizes), row).unwrap_or(0),
+        modified_us: int_at(Some(times), row),
         is_dump: is_dump.value(row),
         measured: measured.value(row),
         failed: failed.value(row),
-        digest: hash(row).zip(bytes(row)).map(|(hash, bytes)| Digest {
-            hash: hash as u64,
-            bytes: bytes as u64,
-            marks: marks.value(row).to_vec(),
-        }),
+        digest: digest(row),
         launches: Launches::default(),
     }))
 }
 
 fn read(store: &dyn Store, file: &DataFile) -> Result<Vec<Record>> {
-    let damaged =
-        |why: String| Error::Archive(format!("{} is damaged: {why}", store.locate(&file.path)));
-    let mut all = Vec::new();
-    for batch in data::read(store, file)?.build().map_err(|error| damaged(error.to_string()))? {
-        let batch = batch.map_err(|error| damaged(error.to_string()))?;
-        all.extend(records(&batch).ok_or_else(|| damaged("a column is missing".to_owned()))?);
+    let place = store.locate(&file.path);
+    let mut records = Vec::new();
+    for batch in data::read(store, file)?.build().map_err(Error::damaged(&place))? {
+        let batch = batch.map_err(Error::damaged(&place))?;
+        let batch_records = records_of(&batch).ok_or("a column is missing");
+        records.extend(batch_records.map_err(Error::damaged(&place))?);
     }
-    Ok(all)
+    Ok(records)
 }
 
-/// The records of each part.
 #[derive(Default)]
-pub(super) struct Ledger(HashMap<String, Vec<Record>>);
+pub(crate) struct Ledger {
+    records_by_part: HashMap<String, Vec<Record>>,
+}
 
 impl Ledger {
     /// Brings the log and the ledger up to the latest commit.
     pub fn sync(&mut self, log: &mut Log, pool: &ThreadPool) -> Result<()> {
         log.catch_up()?;
-        loop {
-            let parts: HashSet<&str> = log.state.files_of(TABLE).map(DataFile::part).collect();
-            self.0.retain(|part, _| parts.contains(part.as_str()));
-            let new: Vec<_> = log
-                .state
-                .files_of(TABLE)
-                .filter(|file| !self.0.contains_key(file.part()))
-                .collect();
-            let load = |file: &&DataFile| Ok((file.part().to_owned(), read(&*log.store, file)?));
-            match pool.install(|| new.par_iter().map(load).collect::<Result<Vec<_>>>()) {
-                Ok(loaded) => break self.0.extend(loaded),
-                // Another writer may have rewritten the part meanwhile.
-                Err(error) => log.catch_up()?.then_some(()).ok_or(error)?,
+        while let Err(error) = self.load(log, pool) {
+            // Another writer may have rewritten the part meanwhile.
+            if !log.catch_up()? {
+                return Err(error);
             }
         }
         Ok(())
     }
 
+    /// Forgets the parts that no longer count, and reads the new ones.
+    fn load(&mut self, log: &Log, pool: &ThreadPool) -> Result<()> {
+        let mut files: Vec<&DataFile> = log.state.files_of(LEDGER_TABLE).collect();
+        let parts: HashSet<&str> = files.iter().map(|file| file.part()).collect();
+        self.records_by_part.retain(|part, _| parts.contains(part.as_str()));
+        files.retain(|file| !self.records_by_part.contains_key(file.part()));
+        let read_part = |file: &&DataFile| Ok((file.part().to_owned(), read(&*log.store, file)?));
+        let new_parts: Result<Vec<_>> = pool.install(|| files.par_iter().map(read_part).collect());
+        self.records_by_part.extend(new_parts?);
+        Ok(())
+    }
+
     pub fn records(&self) -> impl Iterator<Item = &Record> + Clone {
-        self.0.values().flatten()
+        self.records_by_part.values().flatten()
     }
 
     /// For each file that need not be read again, the file whose rows stand for it.
@@ -174,9 +186,18 @@ impl Ledger {
 
     /// The parts that hold the rows of any of these files.
     pub fn parts_of(&self, ids: &HashSet<i64>) -> HashSet<&str> {
-        let holds = |record: &Record| record.holds_rows() && ids.contains(&record.file_id);
-        let parts =
-            self.0.iter().filter(|(_, records)| !ids.is_empty() && records.iter().any(holds));
+        if ids.is_empty() {
+            return HashSet::new();
+        }
+        let is_wanted = |record: &Record| record.holds_rows() && ids.contains(&record.file_id);
+        let parts = self.records_by_part.iter();
+        let parts = parts.filter(|(_, records)| records.iter().any(is_wanted));
         parts.map(|(part, _)| part.as_str()).collect()
+    }
+
+    /// By `file_id`, the path or URL of each file whose rows the archive holds.
+    pub fn locations(&self) -> HashMap<i64, &str> {
+        let holders = self.records().filter(|record| record.holds_rows());
+        holders.map(|record| (record.file_id, record.location.as_str())).collect()
     }
 }

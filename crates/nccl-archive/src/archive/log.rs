@@ -1,111 +1,29 @@
 //! The log of commits, which alone says what an archive holds.
+//!
+//! Commits are numbered files. A writer creates the next one with put-if-absent, so of several who
+//! try at once exactly one wins. The others catch up, and decide again what they want to commit.
 
-use std::collections::{BTreeMap, HashSet};
 use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use chrono::{DateTime, Utc};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
-use super::schema::{self, Schemas};
+use super::commit::{Change, Commit, State, encode};
+use super::names::{COMMITS_FOLDER, FIRST_COMMIT, SNAPSHOT, commit_path};
+use super::{deletion, schema};
+use crate::error::{Error, Result};
 use crate::storage::Store;
-use crate::{Error, Result};
 
-const FOLDER: &str = "_commits";
-pub(crate) const FIRST_COMMIT: &str = "_commits/000000000000.json";
-/// The state after some recent commit. It only saves reading the commits before that.
-const SNAPSHOT: &str = "_commits/snapshot.json";
-const FORMAT_VERSION: u32 = 1;
 /// A writer gives up after losing so many races in a row.
-pub(super) const MOST_ATTEMPTS: usize = 200;
+pub(crate) const MOST_ATTEMPTS: usize = 200;
 /// How long to wait for a rival's commit that the store has not finished writing.
 const CONFLICT_PAUSE: Duration = Duration::from_millis(50);
 
-fn commit_name(number: u64) -> String {
-    format!("{FOLDER}/{number:012}.json")
-}
-
-/// A Parquet file of some table.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub(super) struct DataFile {
-    /// `TABLE/PART.parquet`
-    pub path: String,
-    pub rows: u64,
-    pub bytes: u64,
-}
-
-impl DataFile {
-    pub fn table(&self) -> &str {
-        self.path.split_once('/').unwrap_or_default().0
-    }
-
-    /// All rows of one source file lie in the files of one part.
-    pub fn part(&self) -> &str {
-        self.path.split_once('/').unwrap_or_default().1
-    }
-}
-
-/// What a commit changes.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(default)]
-pub(super) struct Change {
-    pub add: Vec<DataFile>,
-    pub remove: Vec<String>,
-    /// The label columns of the added files.
-    pub labels: Vec<String>,
-    /// Their columns, for each table that gains any.
-    pub schemas: Schemas,
-}
-
-#[derive(Deserialize, Serialize)]
-struct Commit {
-    format_version: u32,
-    /// Lets a writer know its own commit when the answer to its request was lost.
-    #[serde(default)]
-    id: String,
-    #[serde(default)]
-    time: Option<DateTime<Utc>>,
-    #[serde(flatten)]
-    change: Change,
-}
-
-/// The sum of the commits so far.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub(super) struct State {
-    format_version: u32,
-    /// How many commits there are, and so the number of the next.
-    pub commits: u64,
-    pub files: Vec<DataFile>,
-    pub labels: Vec<String>,
-    pub schemas: Schemas,
-}
-
-impl State {
-    pub fn files_of(&self, table: &str) -> impl Iterator<Item = &DataFile> {
-        self.files.iter().filter(move |file| file.table() == table)
-    }
-
-    /// The files of each part, oldest part first.
-    pub fn parts(&self) -> Vec<Vec<DataFile>> {
-        let (mut places, mut parts) = (BTreeMap::new(), Vec::<Vec<DataFile>>::new());
-        for file in &self.files {
-            let place = *places.entry(file.part()).or_insert(parts.len());
-            parts.resize_with(parts.len().max(place + 1), Vec::new);
-            parts[place].push(file.clone());
-        }
-        parts
-    }
-}
-
 #[derive(Clone)]
-pub(super) struct Log {
+pub(crate) struct Log {
     pub store: Arc<dyn Store>,
     pub state: State,
-    /// Every path that a commit has removed since the log was opened.
-    removed: HashSet<String>,
 }
 
 impl Log {
@@ -115,72 +33,90 @@ impl Log {
         Ok((log.state.commits > 0).then_some(log))
     }
 
-    fn read(store: Arc<dyn Store>) -> Result<Self> {
-        // Whatever is wrong with a snapshot, the commits themselves will say or do without.
-        let snapshot = store.read(SNAPSHOT)?.and_then(|text| decode::<State>(&text, "").ok());
-        let state =
-            snapshot.filter(|state| state.files.iter().all(|file| is_data_path(&file.path)));
-        let mut log = Self { store, state: state.unwrap_or_default(), removed: HashSet::new() };
-        log.catch_up()?;
-        Ok(log)
-    }
-
     /// Opens an archive for writing, or starts one in a place that is empty or missing.
     pub fn open_or_create(store: Arc<dyn Store>) -> Result<Self> {
         // Listed first: an archive's first commit comes before any other file in it.
-        let other = store.top()?.into_iter().find(|name| name != FOLDER && name != "lost+found");
+        let mut other_names = store.top()?;
+        other_names.retain(|name| name != COMMITS_FOLDER && name != "lost+found");
         let mut log = Self::read(store)?;
-        let mut created = false;
+        let mut has_created = false;
         if log.state.commits == 0 {
-            if let Some(name) = other {
-                let place = log.store.locate("");
-                let why = format!(
-                    "{place} is not an archive and is not empty (it holds {name}); choose a new folder"
-                );
-                return Err(Error::Archive(why));
+            if let Some(name) = other_names.first() {
+                return Err(Error::Archive(format!(
+                    "{} is not an archive and is not empty (it holds {name}); choose a new folder",
+                    log.location()
+                )));
             }
-            created = log.make_first_commit()?;
+            has_created = log.make_first_commit()?;
         }
-        log.check_condition(created).map(|()| log)
+        if log.store_overwrites()? {
+            if has_created {
+                log.store.delete(FIRST_COMMIT)?;
+            }
+            return Err(log.unsafe_store());
+        }
+        Ok(log)
+    }
+
+    fn read(store: Arc<dyn Store>) -> Result<Self> {
+        let snapshot = store.read(SNAPSHOT)?.and_then(|text| State::from_snapshot(&text));
+        let mut log = Self { store, state: snapshot.unwrap_or_default() };
+        log.catch_up()?;
+        Ok(log)
     }
 
     /// Says whether this writer made it, and not another.
     fn make_first_commit(&mut self) -> Result<bool> {
         for _ in 0..MOST_ATTEMPTS {
-            let created = self.commit(&Change::default())?;
+            let has_created = self.commit(&Change::default())?;
             if self.state.commits > 0 {
-                return Ok(created);
+                return Ok(has_created);
             }
         }
-        Err(too_contended(self))
+        Err(self.too_contended())
+    }
+
+    /// The archive's absolute path or URL.
+    pub fn location(&self) -> String {
+        self.store.locate("")
+    }
+
+    /// Fails if the store ignores put-if-absent, on which every commit rests.
+    pub fn check_put_if_absent(&self) -> Result<()> {
+        if self.store_overwrites()? { Err(self.unsafe_store()) } else { Ok(()) }
     }
 
     /// Tries to create the first commit again, with its own bytes, which harms nothing either way.
-    pub fn check_condition(&self, just_created: bool) -> Result<()> {
-        if !self.store.is_remote() || !self.store.create(FIRST_COMMIT, identity(&*self.store)?)? {
-            return Ok(());
-        } else if just_created {
-            self.store.delete(FIRST_COMMIT)?;
+    fn store_overwrites(&self) -> Result<bool> {
+        if !self.store.is_remote() {
+            return Ok(false);
         }
-        Err(Error::Archive(format!(
+        self.store.create(FIRST_COMMIT, identity(&*self.store)?)
+    }
+
+    fn unsafe_store(&self) -> Error {
+        Error::Archive(format!(
             "the store of {} ignores put-if-absent (If-None-Match), so writers could overwrite each \
              other's commits; use a store that honours it",
-            self.store.locate("")
-        )))
+            self.location()
+        ))
     }
 
-    pub fn was_removed(&self, path: &str) -> bool {
-        self.removed.contains(path)
+    pub fn too_contended(&self) -> Error {
+        Error::Contended { place: self.location() }
     }
 
-    /// Whether a commit since the log was opened has removed a file that the change adds or removes.
-    pub fn conflicts_with(&self, change: &Change) -> bool {
-        change
-            .add
-            .iter()
-            .map(|file| &file.path)
-            .chain(&change.remove)
-            .any(|path| self.was_removed(path))
+    /// Reads the commits of other writers, and says whether there were any.
+    pub fn catch_up(&mut self) -> Result<bool> {
+        let commits_before = self.state.commits;
+        loop {
+            let path = commit_path(self.state.commits);
+            let Some(text) = self.store.read(&path)? else {
+                return Ok(self.state.commits > commits_before);
+            };
+            let commit = Commit::decode(&text, &self.store.locate(&path))?;
+            self.state.apply(commit.change);
+        }
     }
 
     /// Makes the next commit and deletes the files that it removes, unless another writer is in the
@@ -188,36 +124,45 @@ impl Log {
     ///
     /// After an error the commit may or may not exist, so its files must stay.
     pub fn commit(&mut self, change: &Change) -> Result<bool> {
-        let id = uuid::Uuid::new_v4().simple().to_string();
-        let mut change = change.clone();
-        change
-            .schemas
-            .retain(|table, columns| schema::adds(self.state.schemas.get(table), columns));
-        let commit = Commit { format_version: FORMAT_VERSION, id, time: Some(Utc::now()), change };
-        let (name, text) = (commit_name(self.state.commits), encode(&commit)?);
-        if !self.store.create(&name, text.clone())? && self.store.read(&name)? != Some(text) {
+        let mut commit = Commit::new(change.clone());
+        let known = &self.state.schemas;
+        commit.change.schemas.retain(|table, columns| schema::adds(known.get(table), columns));
+        if !self.put_next(&commit)? {
             // S3 also refuses a write (409) that meets a rival's, and both of them may fail.
             if !self.catch_up()? {
                 std::thread::sleep(CONFLICT_PAUSE);
             }
             return Ok(false);
         }
-        let removed = commit.change.remove.clone();
-        let new_columns = !commit.change.schemas.is_empty();
-        self.apply(commit.change);
+        let has_new_columns = !commit.change.schemas.is_empty();
+        self.state.apply(commit.change);
         if self.state.commits > 1 {
             // The commit stands without these.
             let _ = self.save_snapshot();
-            let _ = new_columns.then(|| self.publish_schemas());
+            if has_new_columns {
+                let _ = self.publish_schemas();
+            }
         }
-        self.delete_uncounted(&removed)?;
+        self.delete_uncounted(&change.remove)?;
         Ok(true)
+    }
+
+    /// Says whether the next commit is this one now.
+    fn put_next(&self, commit: &Commit) -> Result<bool> {
+        let path = commit_path(self.state.commits);
+        let text = encode(commit)?;
+        if self.store.create(&path, text.clone())? {
+            return Ok(true);
+        }
+        // A request whose answer was lost is sent again, and then meets its own commit.
+        Ok(self.store.read(&path)? == Some(text))
     }
 
     fn save_snapshot(&self) -> Result<()> {
         let mut upload = self.store.upload(SNAPSHOT)?;
-        let written = upload.write_all(&encode(&self.state)?).and_then(|()| upload.finish());
-        written.map(drop).map_err(Error::io("write", SNAPSHOT))
+        upload.write_all(&encode(&self.state)?).map_err(Error::io("write", SNAPSHOT))?;
+        upload.finish().map_err(Error::io("write", SNAPSHOT))?;
+        Ok(())
     }
 
     /// A slower writer may put back older schemas, so each looks at the log again after writing.
@@ -231,73 +176,25 @@ impl Log {
         }
     }
 
-    /// Reads the commits of other writers, and says whether there were any.
-    pub fn catch_up(&mut self) -> Result<bool> {
-        let before = self.state.commits;
-        while let Some(text) = self.store.read(&commit_name(self.state.commits))? {
-            let place = self.store.locate(&commit_name(self.state.commits));
-            let commit: Commit = decode(&text, &place)?;
-            if let Some(file) = commit.change.add.iter().find(|file| !is_data_path(&file.path)) {
-                return Err(Error::Archive(format!("{place} is damaged: it adds {:?}", file.path)));
-            }
-            self.apply(commit.change);
-        }
-        Ok(self.state.commits > before)
+    /// Deletes those of these files that are the archive's own and that no commit counts.
+    pub fn delete_uncounted<'p>(&self, paths: impl IntoIterator<Item = &'p String>) -> Result<()> {
+        deletion::delete_uncounted(&*self.store, &self.state, paths)
     }
 
-    fn apply(&mut self, change: Change) {
-        let state = &mut self.state;
-        (state.format_version, state.commits) = (FORMAT_VERSION, state.commits + 1);
-        if !change.remove.is_empty() {
-            self.removed.extend(change.remove);
-            state.files.retain(|file| !self.removed.contains(&file.path));
-        }
-        state.files.extend(change.add);
-        for label in change.labels {
-            if !state.labels.contains(&label) {
-                state.labels.push(label);
-            }
-        }
-        schema::unite(&mut state.schemas, change.schemas);
+    /// Like [`Log::delete_uncounted`], for work that has failed or will be redone. A file that stays
+    /// behind is left to `compact`.
+    pub fn discard<'p>(&self, paths: impl IntoIterator<Item = &'p String>) {
+        let _ = self.delete_uncounted(paths);
     }
-}
 
-/// Whether a name is `TABLE/PART.parquet`, and so within the archive and none of its bookkeeping.
-fn is_data_path(path: &str) -> bool {
-    path.split_once('/').is_some_and(|(table, name)| {
-        let plain =
-            |part: &str| !part.is_empty() && !part.starts_with('.') && !part.contains(['/', '\\']);
-        plain(table) && plain(name) && name.ends_with(".parquet") && table != schema::FOLDER
-    })
+    /// Fails if the storage would refuse to delete these files. It changes nothing.
+    pub fn check_deletable<'p>(&self, paths: impl IntoIterator<Item = &'p String>) -> Result<()> {
+        deletion::check_deletable(&*self.store, paths)
+    }
 }
 
 /// The bytes of the first commit, which no other archive has.
-pub(super) fn identity(store: &dyn Store) -> Result<Bytes> {
+pub(crate) fn identity(store: &dyn Store) -> Result<Bytes> {
     let missing = || Error::Archive(format!("{} is missing", store.locate(FIRST_COMMIT)));
     store.read(FIRST_COMMIT)?.ok_or_else(missing)
-}
-
-pub(super) fn too_contended(log: &Log) -> Error {
-    Error::Archive(format!("other writers kept changing {}; retry later", log.store.locate("")))
-}
-
-fn encode(value: &impl Serialize) -> Result<Bytes> {
-    serde_json::to_vec(value).map(Bytes::from).map_err(|error| Error::Internal(error.to_string()))
-}
-
-/// The version is looked at first, because a later format may have any other shape.
-fn decode<T: DeserializeOwned>(text: &[u8], place: &str) -> Result<T> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        format_version: u32,
-    }
-    let damaged = |error| Error::Archive(format!("{place} is damaged: {error}"));
-    let Versioned { format_version } = serde_json::from_slice(text).map_err(damaged)?;
-    if format_version > FORMAT_VERSION {
-        return Err(Error::Archive(format!(
-            "{place} has archive format {format_version}, and this release reads up to \
-             {FORMAT_VERSION}; upgrade polars-nccl"
-        )));
-    }
-    serde_json::from_slice(text).map_err(damaged)
 }

@@ -5,112 +5,96 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use nccl_parse::arrow::array::{AsArray, BooleanArray, RecordBatch, new_null_array};
+use nccl_parse::arrow::array::{BooleanArray, RecordBatch, new_null_array};
 use nccl_parse::arrow::compute::filter_record_batch;
-use nccl_parse::arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
+use nccl_parse::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use nccl_parse::arrow::error::ArrowError;
 
-use super::data::{self, DataWriter};
-use super::log::DataFile;
+use super::data::{self, DataFile, DataReader, DataWriter, ints};
+use crate::error::{Error, Result};
 use crate::storage::Store;
-use crate::{Error, Result};
 
 /// Rows of different ingests share a row group only below this, so that a filter can still skip.
 const OWN_GROUP_ROWS: usize = 1 << 13;
 
-/// A name that no other part has. It begins with the writer's `run`, so that it can find its own.
-pub(super) fn new_part(run: i64) -> String {
-    format!("{run:016x}-{:016x}", random_id())
-}
-
-pub(super) fn random_id() -> i64 {
-    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
-    (high ^ low) as i64
-}
-
 /// A change to rows on their way into a new part.
-pub(super) trait Edit {
+pub(crate) trait Edit {
     /// The columns that it fills. They are added to a table that lacks them.
     fn text_columns(&self) -> &[String];
-    fn apply(
-        &self,
-        table: &str,
-        batch: RecordBatch,
-    ) -> std::result::Result<RecordBatch, ArrowError>;
+    fn apply(&self, table: &str, batch: RecordBatch) -> Result<RecordBatch, ArrowError>;
 }
 
-/// Writes the rows of `files`, without those of some `file_id`s, as `part`. Each file is added to
-/// `written` as soon as it exists, so that the caller can discard it after a failure.
-pub(super) fn rewrite(
-    store: &dyn Store,
-    files: &[DataFile],
-    without: &HashSet<i64>,
-    part: &str,
-    written: &mut Vec<DataFile>,
-) -> Result<()> {
-    rewrite_edited(store, files, without, None, part, written)
+/// What goes into a new part.
+pub(crate) struct Rewrite<'a> {
+    pub files: &'a [DataFile],
+    /// The `file_id`s whose rows are left out.
+    pub without: &'a HashSet<i64>,
+    /// A change to the rows that stay.
+    pub edit: Option<&'a dyn Edit>,
 }
 
-/// Like [`rewrite`], with a change to the rows that stay.
-pub(super) fn rewrite_edited(
-    store: &dyn Store,
-    files: &[DataFile],
-    without: &HashSet<i64>,
-    edit: Option<&dyn Edit>,
-    part: &str,
-    written: &mut Vec<DataFile>,
-) -> Result<()> {
-    let added = edit.map(Edit::text_columns).unwrap_or_default();
-    let added: Vec<Field> =
-        added.iter().map(|name| Field::new(name, DataType::Utf8, true)).collect();
-    let mut tables = BTreeMap::<&str, Vec<&DataFile>>::new();
-    files.iter().for_each(|file| tables.entry(file.table()).or_default().push(file));
-    for (table, files) in tables {
-        let readers =
-            files.iter().map(|file| data::read(store, file)).collect::<Result<Vec<_>>>()?;
-        let damaged =
-            |error| Error::Archive(format!("cannot rewrite {}: {error}", store.locate(table)));
-        let fields = readers.iter().map(|reader| {
-            let optional =
-                reader.schema().fields().iter().map(|f| Field::clone(f).with_nullable(true));
-            Schema::new(optional.collect::<Vec<_>>())
-        });
-        let fields = fields.chain([Schema::new(added.clone())]);
-        let schema = Arc::new(Schema::try_merge(fields).map_err(damaged)?);
-        let mut writer = DataWriter::new(store, table, part, Arc::clone(&schema))?;
-        for reader in readers {
-            writer.end_group_over(OWN_GROUP_ROWS)?;
-            for batch in reader.build().map_err(|error| damaged(error.into()))? {
-                let mut batch =
-                    batch.and_then(|batch| fitted(&batch, &schema, without)).map_err(damaged)?;
-                if let Some(edit) = edit {
-                    batch = edit.apply(table, batch).map_err(damaged)?;
+impl Rewrite<'_> {
+    /// Each file is added to `written` as soon as it exists, so that the caller can discard it after
+    /// a failure.
+    pub fn write(&self, store: &dyn Store, part: &str, written: &mut Vec<DataFile>) -> Result<()> {
+        let mut tables = BTreeMap::<&str, Vec<&DataFile>>::new();
+        for file in self.files {
+            tables.entry(file.table()).or_default().push(file);
+        }
+        for (table, files) in tables {
+            let place = store.locate(table);
+            let readers: Vec<DataReader> =
+                files.iter().map(|file| data::read(store, file)).collect::<Result<_>>()?;
+            let schema = self.union_schema(&readers).map_err(Error::damaged(&place))?;
+            let mut writer = DataWriter::new(store, table, part, Arc::clone(&schema))?;
+            for reader in readers {
+                writer.end_group_over(OWN_GROUP_ROWS)?;
+                for batch in reader.build().map_err(Error::damaged(&place))? {
+                    let batch = batch.and_then(|batch| self.rewritten(table, &batch, &schema));
+                    writer.write(&batch.map_err(Error::damaged(&place))?)?;
                 }
-                writer.write(&batch)?;
+            }
+            if writer.rows() > 0 {
+                written.push(writer.finish()?);
             }
         }
-        if writer.rows() > 0 {
-            written.push(writer.finish()?);
-        }
+        Ok(())
     }
-    Ok(())
-}
 
-fn fitted(
-    batch: &RecordBatch,
-    schema: &SchemaRef,
-    without: &HashSet<i64>,
-) -> std::result::Result<RecordBatch, ArrowError> {
-    let columns = schema.fields().iter().map(|field| {
-        let own = batch.column_by_name(field.name()).cloned();
-        own.unwrap_or_else(|| new_null_array(field.data_type(), batch.num_rows()))
-    });
-    let whole = RecordBatch::try_new(Arc::clone(schema), columns.collect())?;
-    match batch.column_by_name("file_id").and_then(|ids| ids.as_primitive_opt::<Int64Type>()) {
-        Some(ids) if !without.is_empty() => {
-            let stays = ids.iter().map(|id| Some(id.is_none_or(|id| !without.contains(&id))));
-            filter_record_batch(&whole, &stays.collect::<BooleanArray>())
+    /// The columns of all these files, and those of the edit. Any of them may be null.
+    fn union_schema(&self, readers: &[DataReader]) -> Result<SchemaRef, ArrowError> {
+        let mut schemas = Vec::new();
+        for reader in readers {
+            let fields = reader.schema().fields().iter();
+            let fields = fields.map(|field| Field::clone(field).with_nullable(true));
+            schemas.push(Schema::new(fields.collect::<Vec<_>>()));
         }
-        _ => Ok(whole),
+        let edited_names = self.edit.map(Edit::text_columns).unwrap_or_default();
+        let edited_fields = edited_names.iter().map(|name| Field::new(name, DataType::Utf8, true));
+        schemas.push(Schema::new(edited_fields.collect::<Vec<_>>()));
+        Schema::try_merge(schemas).map(Arc::new)
+    }
+
+    fn rewritten(
+        &self,
+        table: &str,
+        stored: &RecordBatch,
+        schema: &SchemaRef,
+    ) -> Result<RecordBatch, ArrowError> {
+        let columns = schema.fields().iter().map(|field| {
+            let column = stored.column_by_name(field.name()).cloned();
+            column.unwrap_or_else(|| new_null_array(field.data_type(), stored.num_rows()))
+        });
+        let mut batch = RecordBatch::try_new(Arc::clone(schema), columns.collect())?;
+        if !self.without.is_empty()
+            && let Some(ids) = ints(stored, "file_id")
+        {
+            let stays = ids.iter().map(|id| Some(id.is_none_or(|id| !self.without.contains(&id))));
+            batch = filter_record_batch(&batch, &stays.collect::<BooleanArray>())?;
+        }
+        match self.edit {
+            Some(edit) => edit.apply(table, batch),
+            None => Ok(batch),
+        }
     }
 }

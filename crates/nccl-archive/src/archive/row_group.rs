@@ -18,9 +18,10 @@ struct State {
 impl State {
     fn encode(&mut self) {
         if let Some((writers, batches)) = self.input.take() {
-            let chunks = guarded(|| Ok(chunks(writers, &batches)));
-            self.output =
-                Some(chunks.unwrap_or_else(|e| Err(ParquetError::General(e.to_string()))));
+            self.output = Some(match guarded(|| Ok(chunks(writers, &batches))) {
+                Ok(chunks) => chunks,
+                Err(panic) => Err(ParquetError::External(Box::new(panic))),
+            });
         }
     }
 }

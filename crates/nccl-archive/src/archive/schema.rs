@@ -1,4 +1,6 @@
 //! Each table's union schema: the columns that any of its files has.
+//!
+//! Commits carry it, and `_schemas/` repeats it as Parquet for other readers.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,20 +10,20 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::data::DataWriter;
-use crate::Result;
+use super::names::SCHEMAS_FOLDER;
+use crate::error::Result;
 use crate::storage::Store;
 use crate::work::{WAITING_THREADS, pool_of};
 
-pub(super) const FOLDER: &str = "_schemas";
-
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub(super) struct Column {
+pub(crate) struct Column {
     name: String,
     /// In the format's own words, since Arrow's change between its releases.
     r#type: String,
 }
 
-pub(super) type Schemas = BTreeMap<String, Vec<Column>>;
+/// By table.
+pub(crate) type Schemas = BTreeMap<String, Vec<Column>>;
 
 fn plain_types() -> [(&'static str, DataType); 7] {
     [
@@ -48,12 +50,16 @@ fn type_name(data_type: &DataType) -> String {
 
 fn data_type(name: &str) -> Option<DataType> {
     match name.strip_prefix("list<").and_then(|rest| rest.strip_suffix('>')) {
+        // The length bounds the recursion, whatever a damaged commit says.
         Some(item) if name.len() < 64 => Some(DataType::new_list(data_type(item)?, true)),
-        _ => plain_types().into_iter().find(|(known, _)| *known == name).map(|(_, found)| found),
+        _ => plain_types()
+            .into_iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, data_type)| data_type),
     }
 }
 
-pub(super) fn columns(schema: &Schema) -> Vec<Column> {
+pub(crate) fn columns(schema: &Schema) -> Vec<Column> {
     let column = |field: &Arc<Field>| Column {
         name: field.name().clone(),
         r#type: type_name(field.data_type()),
@@ -61,20 +67,24 @@ pub(super) fn columns(schema: &Schema) -> Vec<Column> {
     schema.fields().iter().map(column).collect()
 }
 
+/// Whether any of the columns is new to a table.
 pub(super) fn adds(known: Option<&Vec<Column>>, columns: &[Column]) -> bool {
     known.is_none_or(|known| columns.iter().any(|new| known.iter().all(|old| old.name != new.name)))
 }
 
-pub(super) fn unite(all: &mut Schemas, more: Schemas) {
-    for (table, columns) in more {
-        let known = all.entry(table).or_default();
+pub(super) fn unite(schemas: &mut Schemas, additions: Schemas) {
+    for (table, columns) in additions {
+        let known = schemas.entry(table).or_default();
         // A new column goes after its neighbour, which keeps the labels together.
-        let mut place = 0;
+        let mut next_position = 0;
         for column in columns {
-            place = 1 + known.iter().position(|old| old.name == column.name).unwrap_or_else(|| {
-                known.insert(place, column);
-                place
-            });
+            match known.iter().position(|old| old.name == column.name) {
+                Some(position) => next_position = position + 1,
+                None => {
+                    known.insert(next_position, column);
+                    next_position += 1;
+                }
+            }
         }
     }
 }
@@ -82,10 +92,14 @@ pub(super) fn unite(all: &mut Schemas, more: Schemas) {
 /// Writes each schema as a Parquet file without rows, which every reader can take its columns from.
 pub(super) fn publish(store: &dyn Store, schemas: &Schemas) -> Result<()> {
     let write = |(table, columns): (&String, &Vec<Column>)| {
-        let fields = columns.iter().map(|c| Some(Field::new(&c.name, data_type(&c.r#type)?, true)));
+        let fields = columns
+            .iter()
+            .map(|column| Some(Field::new(&column.name, data_type(&column.r#type)?, true)));
         // A type that only a later release knows: that release's file stays as it is.
         let Some(fields) = fields.collect::<Option<Vec<_>>>() else { return Ok(()) };
-        DataWriter::new(store, FOLDER, table, Arc::new(Schema::new(fields)))?.finish().map(drop)
+        DataWriter::new(store, SCHEMAS_FOLDER, table, Arc::new(Schema::new(fields)))?
+            .finish()
+            .map(drop)
     };
     pool_of(WAITING_THREADS)?.install(|| schemas.par_iter().try_for_each(write))
 }

@@ -12,27 +12,43 @@ use crate::work::Control;
 const FREE_BYTES: u64 = 1 << 28;
 const MOST_RATIO: u64 = 500;
 
-/// Compression is told by content, like formats: names lie.
+enum Compression {
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    /// It is told by content, like formats: names lie.
+    fn of(first_bytes: &[u8]) -> Option<Self> {
+        match first_bytes {
+            [0x1f, 0x8b, ..] => Some(Compression::Gzip),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => Some(Compression::Zstd),
+            // pzstd opens with a frame that is to be skipped.
+            [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Compression::Zstd),
+            _ => None,
+        }
+    }
+}
+
+/// A file that is not compressed comes back as it is. `capacity` is that of the output's buffer.
 pub(super) fn decompressed<'a>(
     mut stored: impl BufRead + 'a,
     capacity: usize,
     control: &'a Control,
 ) -> io::Result<Box<dyn BufRead + 'a>> {
-    let is_gzip = match stored.fill_buf()? {
-        [0x1f, 0x8b, ..] => true,
-        // pzstd opens with a frame that is to be skipped.
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => false,
-        _ => return Ok(Box::new(stored)),
+    let Some(compression) = Compression::of(stored.fill_buf()?) else {
+        return Ok(Box::new(stored));
     };
     let taken = Rc::new(Cell::new(0));
     let stored = Counted { inner: stored, taken: Rc::clone(&taken) };
-    let inner: Box<dyn Read> = match is_gzip {
-        true => Box::new(MultiGzDecoder::new(stored)),
-        false => Box::new(zstd::Decoder::with_buffer(stored)?),
+    let inner: Box<dyn Read> = match compression {
+        Compression::Gzip => Box::new(MultiGzDecoder::new(stored)),
+        Compression::Zstd => Box::new(zstd::Decoder::with_buffer(stored)?),
     };
     Ok(Box::new(BufReader::with_capacity(capacity, Bounded { inner, taken, given: 0, control })))
 }
 
+/// Counts the bytes that a decoder takes.
 struct Counted<R> {
     inner: R,
     taken: Rc<Cell<u64>>,
@@ -55,6 +71,7 @@ impl<R: BufRead> BufRead for Counted<R> {
     }
 }
 
+/// Fails once a decoder has given too much for what it has taken.
 struct Bounded<'a> {
     inner: Box<dyn Read + 'a>,
     taken: Rc<Cell<u64>>,

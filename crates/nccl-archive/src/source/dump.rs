@@ -1,42 +1,51 @@
-//! Gathers the files of each NPKit dump into one entry.
+//! Gathers the files of each NPKit dump into one entry. They are told by their names, and those in
+//! one folder are one dump.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::HashMap;
 
 use nccl_parse::Dump;
 
-use super::Entry;
+use super::entry::Entry;
+use super::file::{Place, SourceFile, Stat};
 
-pub(super) fn gather(entries: Vec<Entry>) -> Vec<Entry> {
-    let (members, mut entries): (Vec<_>, Vec<_>) =
-        entries.into_iter().partition(|entry| Dump::holds(entry.name()));
-    let mut dumps = BTreeMap::new();
-    for member in members {
-        let folder =
-            Path::new(&member.path).parent().map(Path::as_os_str).unwrap_or_default().to_owned();
-        let dump = dumps.entry(folder).or_insert_with_key(|path| {
-            let reached = member.reached.strip_suffix(member.name()).unwrap_or_default();
-            // A dump that is the source itself goes by its folder's name, as a single file does.
-            let own_name = || reached.rsplit('/').nth(1).unwrap_or_default();
-            Entry {
-                path: path.clone(),
-                reached: reached.to_owned(),
-                file: member
-                    .file
-                    .rsplit_once('/')
-                    .map_or_else(own_name, |(above, _)| above)
-                    .to_owned(),
-                bucket: member.bucket.clone(),
-                ..Entry::default()
-            }
-        });
-        dump.size += member.size;
-        dump.modified = dump.modified.max(member.modified);
-        dump.members.push(member);
+/// The entries come back in no particular order.
+pub(super) fn gather(listed: Vec<Entry>) -> Vec<Entry> {
+    let mut entries = Vec::with_capacity(listed.len());
+    let mut members_by_folder: HashMap<Place, Vec<Entry>> = HashMap::new();
+    for entry in listed {
+        let file = entry.listed();
+        if Dump::holds(file.name()) {
+            members_by_folder.entry(file.place.parent()).or_default().push(entry);
+        } else {
+            entries.push(entry);
+        }
     }
-    entries.extend(dumps.into_values().map(|mut dump| {
-        dump.members.sort_by(|a, b| a.reached.cmp(&b.reached));
-        dump
-    }));
+    for (place, mut members) in members_by_folder {
+        let folder = folder_of(place, &members);
+        members.sort_by(|left, right| left.listed().reached.cmp(&right.listed().reached));
+        entries.push(Entry::Dump { folder, members });
+    }
     entries
+}
+
+/// A dump's folder, named after the way in which its first member was reached.
+fn folder_of(place: Place, members: &[Entry]) -> SourceFile {
+    let first = members[0].listed();
+    let reached = first.reached.strip_suffix(first.name()).unwrap_or_default();
+    let relative = match first.relative.rsplit_once('/') {
+        Some((folder, _)) => folder,
+        // A dump that is the source itself goes by its folder's name, as a single file does.
+        None => reached.rsplit('/').nth(1).unwrap_or_default(),
+    };
+    let stat = Stat {
+        size: members.iter().map(Entry::size).sum(),
+        modified: members.iter().filter_map(|member| member.listed().stat.modified).max(),
+    };
+    SourceFile {
+        place,
+        reached: reached.to_owned(),
+        relative: relative.to_owned(),
+        stat,
+        labels: Vec::new(),
+    }
 }

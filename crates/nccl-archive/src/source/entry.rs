@@ -1,205 +1,221 @@
-//! One listed file, and the way to its content.
+//! An entry is what one worker opens and parses in one go.
+//!
+//! Only this module tells the kinds of entry apart. Others ask for an entry's source files, its
+//! cost, or for it to be parsed, so a new kind is a variant here and a step in the listing.
 
-use std::ffi::OsString;
-use std::fs::{File, Metadata};
-use std::io::{self, BufRead, BufReader, Read};
-use std::sync::{Arc, Mutex};
+use std::io::{self, BufRead, Read};
+use std::slice;
+use std::sync::{Mutex, PoisonError};
 
-use chrono::{DateTime, Utc};
+use log::debug;
 use nccl_parse::{Dump, Origin, Outcome, Parser};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::compression::decompressed;
-use super::digest::{Digest, Digesting, Member};
-use crate::Error;
-use crate::storage::Bucket;
-use crate::work::Control;
+use super::file::{Place, SourceFile};
+use super::opener::{Opened, Opener};
+use crate::digest::{Digest, Digesting, Member};
+use crate::storage::uncompressed_name;
 
-/// Small enough to stay in the processor's cache between the read and the parse.
-const BUFFER_BYTES: usize = 1 << 18;
 /// A file of records is held whole. NPKit's largest has 32 MiB.
 const MOST_RECORD_BYTES: u64 = 1 << 27;
+/// Opening a file takes as long as parsing so many bytes.
+const OPENING_COST: u64 = 1 << 13;
+const REQUEST_COST: u64 = 1 << 16;
+/// Records and XML give the most rows for their bytes; compressed text has more than it shows.
+const DENSE_BYTE_COST: u64 = 6;
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub(crate) struct Entry {
-    /// Absolute, with links resolved; or a URL.
-    pub path: OsString,
-    /// The absolute path by which the file was reached, which gives its labels and its order.
-    pub reached: String,
-    /// The path below the source.
-    pub file: String,
-    pub size: u64,
-    pub modified: Option<DateTime<Utc>>,
-    pub labels: Vec<Option<String>>,
-    /// Why the listing already knows that it cannot be read.
-    pub fault: Option<String>,
-    /// The files of an NPKit dump, for which this entry is the folder.
-    pub members: Vec<Entry>,
-    #[serde(skip)]
-    pub bucket: Option<Arc<Bucket>>,
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub(crate) enum Entry {
+    File(SourceFile),
+    /// An NPKit dump. Its rows are those of the folder, and its members are files or unreadable.
+    Dump {
+        folder: SourceFile,
+        members: Vec<Entry>,
+    },
+    /// The listing already knows that it cannot be read. It becomes a row of `problems`.
+    Unreadable {
+        file: SourceFile,
+        reason: String,
+    },
 }
 
-pub(crate) fn modified(metadata: &Metadata) -> Option<DateTime<Utc>> {
-    // The conversion that chrono offers panics on times that a file system can hold.
-    let since = metadata.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
-    DateTime::from_timestamp(since.as_secs().try_into().ok()?, since.subsec_nanos())
-}
-
-/// A file as it was parsed.
+/// A source file as it was parsed.
 pub(crate) struct Parsed {
     pub origin: Origin,
     pub outcome: Outcome,
+    pub is_dump: bool,
     /// `None` unless all the content that can be had was read.
     pub digest: Option<Digest>,
 }
 
+/// An entry's text, decompressed, and what its rows say of it.
+pub(super) struct Content<'a> {
+    pub origin: Origin,
+    pub reader: Box<dyn BufRead + 'a>,
+}
+
 impl Entry {
-    /// The `file_id` that the file had when it was listed.
-    pub fn id(&self) -> i64 {
-        self.id_at(self.size, self.modified)
+    /// The file or folder that it was listed as.
+    pub fn listed(&self) -> &SourceFile {
+        match self {
+            Entry::File(file) | Entry::Unreadable { file, .. } => file,
+            Entry::Dump { folder, .. } => folder,
+        }
     }
 
-    /// The work of reading the file, in bytes. Opening one is worth thousands, and a request more.
-    pub fn cost(&self) -> u64 {
-        let opening = if self.bucket.is_some() { 1 << 16 } else { 1 << 13 };
-        // Records and XML give the most rows for their bytes; compressed text has more than it shows.
-        let packed = super::uncompressed_name(&self.reached) != self.reached;
-        let weight = if packed || self.is_dump() || self.reached.ends_with(".xml") { 6 } else { 1 };
-        self.size.saturating_mul(weight) + opening * self.members.len().max(1) as u64
+    /// The source files that it gives rows for, in the order in which they are parsed.
+    pub fn files(&self) -> &[SourceFile] {
+        slice::from_ref(self.listed())
     }
 
-    fn id_at(&self, size: u64, modified: Option<DateTime<Utc>>) -> i64 {
-        let micros = modified.map_or(0, |time| time.timestamp_micros());
-        let state = xxh3_64_with_seed(&micros.to_le_bytes(), size);
-        xxh3_64_with_seed(self.path.as_encoded_bytes(), state) as i64
-    }
-
-    fn origin(&self, size: u64, modified: Option<DateTime<Utc>>) -> Origin {
-        Origin {
-            file: self.file.clone(),
-            file_id: self.id_at(size, modified),
-            labels: self.labels.clone(),
-            location: Some(self.path.to_string_lossy().into_owned()),
-            bytes: size.try_into().ok().filter(|_| self.fault.is_none()),
-            modified_at: modified,
+    pub(super) fn files_mut(&mut self) -> &mut [SourceFile] {
+        match self {
+            Entry::File(file) | Entry::Unreadable { file, .. } => slice::from_mut(file),
+            Entry::Dump { folder, .. } => slice::from_mut(folder),
         }
     }
 
     pub fn is_dump(&self) -> bool {
-        !self.members.is_empty()
+        matches!(self, Entry::Dump { .. })
     }
 
-    /// The last part of the path by which it was reached.
-    pub fn name(&self) -> &str {
-        self.reached.rsplit('/').next().unwrap_or_default()
+    /// How many bytes there are to read, as stored.
+    pub fn size(&self) -> u64 {
+        self.listed().stat.size
     }
 
-    /// The file as it is now. What is appended while it is read belongs to a later `file_id`.
-    pub fn open<'a>(&'a self, control: &'a Control) -> io::Result<(Origin, io::Take<Stored<'a>>)> {
-        let mut stored = Stored { inner: Box::new(io::empty()), entry: self, control };
-        let (mut size, mut time) = (self.size, self.modified);
-        if let Some(fault) = &self.fault {
-            return Err(io::Error::other(fault.clone()));
-        } else if let Some(bucket) = &self.bucket {
-            control.unless_stopped()?;
-            let download = bucket.download(&self.reached[bucket.url.len() + 1..]);
-            stored.inner = Box::new(download.map_err(|error| stored.failed(error))?);
-        } else {
-            let file = File::open(&self.path)?;
-            let metadata = file.metadata()?;
-            (size, time, stored.inner) = (metadata.len(), modified(&metadata), Box::new(file));
-        }
-        Ok((self.origin(size, time), stored.take(size)))
-    }
-
-    /// What the file holds, decompressed.
-    pub fn content<'a>(
-        &'a self,
-        control: &'a Control,
-    ) -> io::Result<(Origin, Box<dyn BufRead + 'a>)> {
-        let (origin, stored) = self.open(control)?;
-        let capacity = stored.limit().clamp(1, BUFFER_BYTES as u64) as usize;
-        Ok((
-            origin,
-            decompressed(BufReader::with_capacity(capacity, stored), BUFFER_BYTES, control)?,
-        ))
-    }
-
-    /// The start of a dump's file. Records can look like any magic number, so here the name decides.
-    fn records(&self, control: &Control, most: u64) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(self.size.min(most).min(MOST_RECORD_BYTES) as usize);
-        let content: Box<dyn Read> = match self.name().contains('.') {
-            true => self.content(control)?.1,
-            false => Box::new(self.open(control)?.1),
+    /// The work of reading it, in bytes of plain text.
+    pub fn cost(&self) -> u64 {
+        let file = self.listed();
+        let opening_cost = match file.place {
+            Place::Local(_) => OPENING_COST,
+            Place::Object(_) => REQUEST_COST,
         };
-        content.take(most.min(MOST_RECORD_BYTES + 1)).read_to_end(&mut bytes)?;
-        match bytes.len() as u64 > MOST_RECORD_BYTES {
-            true => Err(io::Error::other("it has over 128 MiB, far more than any buffer of NPKit")),
-            false => Ok(bytes),
+        let openings = match self {
+            Entry::File(_) | Entry::Unreadable { .. } => 1,
+            Entry::Dump { members, .. } => members.len() as u64,
+        };
+        let is_compressed = uncompressed_name(&file.reached) != file.reached;
+        let is_dense = is_compressed || self.is_dump() || file.reached.ends_with(".xml");
+        let byte_cost = if is_dense { DENSE_BYTE_COST } else { 1 };
+        self.size().saturating_mul(byte_cost) + openings * opening_cost
+    }
+
+    /// Hands its rows to the parser.
+    pub fn parse(&self, parser: &mut Parser, opener: Opener) {
+        let outcome = match self {
+            Entry::Dump { members, .. } => self.parse_dump(members, parser, opener, &|_, _| {}),
+            Entry::File(_) | Entry::Unreadable { .. } => match self.content(opener) {
+                Ok(mut content) => parser.parse(content.origin, &mut content.reader),
+                Err(error) => parser.unreadable(self.listed_origin(), error),
+            },
+        };
+        self.say_if_unrecognised(outcome, opener);
+    }
+
+    /// Like [`Entry::parse`], and says what it found in each of [`Entry::files`].
+    pub fn parse_and_digest(&self, parser: &mut Parser, opener: Opener) -> Vec<Parsed> {
+        let parsed = match self {
+            Entry::Dump { members, .. } => self.digest_dump(members, parser, opener),
+            Entry::File(_) | Entry::Unreadable { .. } => self.digest_text(parser, opener),
+        };
+        self.say_if_unrecognised(parsed.outcome, opener);
+        vec![parsed]
+    }
+
+    pub(super) fn open<'a>(&'a self, opener: Opener<'a>) -> io::Result<Opened<'a>> {
+        match self {
+            Entry::File(file) => opener.open(file),
+            Entry::Dump { .. } => Err(io::ErrorKind::IsADirectory.into()),
+            Entry::Unreadable { reason, .. } => Err(io::Error::other(reason.clone())),
         }
     }
 
-    /// Parses the file or the dump. Only if it is to `digest` it too, it says what it found.
-    pub fn parse(&self, parser: &mut Parser, control: &Control, digest: bool) -> Option<Parsed> {
-        let listed = || self.origin(self.size, self.modified);
-        let keep = |origin: &Origin| digest.then(|| origin.clone());
-        let (origin, outcome, digest) = if self.is_dump() {
-            let members = Mutex::new(Vec::new());
-            let read = |index: usize, most| {
-                let member = &self.members[index];
-                let bytes = member.records(control, most)?;
-                if digest && (bytes.len() as u64) < most {
-                    let member = Member::new(member.name(), &bytes);
-                    members.lock().into_iter().for_each(|mut members| members.push(member));
-                }
-                Ok(bytes)
-            };
-            let files = self.members.iter().map(|member| (member.name(), member.size)).collect();
-            let outcome = parser.parse_dump(listed(), &Dump { files, read: &read });
-            (keep(&listed()), outcome, members.into_inner().ok().map(Digest::of_dump))
-        } else {
-            match self.content(control) {
-                Ok((origin, mut content)) if !digest => {
-                    (None, parser.parse(origin, &mut content), None)
-                }
-                Ok((origin, content)) => {
-                    let mut content = Digesting::new(content);
-                    let (kept, outcome) = (keep(&origin), parser.parse(origin, &mut content));
-                    // A parser leaves a file that is none of ours after its first bytes.
-                    let all = !outcome.whole || content.fill_buf().is_ok_and(<[u8]>::is_empty);
-                    (kept, outcome, all.then(|| content.finish()))
-                }
-                Err(error) => (keep(&listed()), parser.unreadable(listed(), error), None),
+    pub(super) fn content<'a>(&'a self, opener: Opener<'a>) -> io::Result<Content<'a>> {
+        let opened = self.open(opener)?;
+        let origin = self.listed().origin(opened.stat);
+        Ok(Content { origin, reader: opened.content()? })
+    }
+
+    fn listed_origin(&self) -> Origin {
+        let origin = self.listed().origin(self.listed().stat);
+        match self {
+            Entry::File(_) | Entry::Dump { .. } => origin,
+            Entry::Unreadable { .. } => Origin { bytes: None, ..origin },
+        }
+    }
+
+    fn digest_text(&self, parser: &mut Parser, opener: Opener) -> Parsed {
+        let Content { origin, reader } = match self.content(opener) {
+            Ok(content) => content,
+            Err(error) => {
+                let outcome = parser.unreadable(self.listed_origin(), error);
+                return Parsed {
+                    origin: self.listed_origin(),
+                    outcome,
+                    is_dump: false,
+                    digest: None,
+                };
             }
         };
-        origin.map(|origin| Parsed { origin, outcome, digest })
+        let mut reader = Digesting::new(reader);
+        let outcome = parser.parse(origin.clone(), &mut reader);
+        // A parser leaves a file that is none of ours after its first bytes.
+        let has_read_all = !outcome.whole || reader.fill_buf().is_ok_and(<[u8]>::is_empty);
+        Parsed { origin, outcome, is_dump: false, digest: has_read_all.then(|| reader.finish()) }
     }
-}
 
-/// A file's bytes as stored. It counts what is read, and gives up when the job is stopped.
-pub(crate) struct Stored<'a> {
-    inner: Box<dyn Read>,
-    entry: &'a Entry,
-    control: &'a Control,
-}
+    fn digest_dump(&self, members: &[Entry], parser: &mut Parser, opener: Opener) -> Parsed {
+        let digests = Mutex::new(Vec::new());
+        let note = |name: &str, content: &[u8]| {
+            let digest = Member::new(name, content);
+            digests.lock().unwrap_or_else(PoisonError::into_inner).push(digest);
+        };
+        let outcome = self.parse_dump(members, parser, opener, &note);
+        let digest = digests.into_inner().ok().map(Digest::of_dump);
+        Parsed { origin: self.listed_origin(), outcome, is_dump: true, digest }
+    }
 
-impl Stored<'_> {
-    /// A server that stays away after all retries is no fault of this file, and ends the whole job.
-    fn failed(&self, error: io::Error) -> io::Error {
-        if self.entry.bucket.is_some() && error.kind() == io::ErrorKind::Other {
-            let cause = io::Error::other(error.to_string());
-            self.control.fail(Error::io("read", &self.entry.reached)(cause));
+    /// `on_whole_member` gets the name and the content of each member that is read to its end.
+    fn parse_dump(
+        &self,
+        members: &[Entry],
+        parser: &mut Parser,
+        opener: Opener,
+        on_whole_member: &(dyn Fn(&str, &[u8]) + Sync),
+    ) -> Outcome {
+        let read = |index: usize, most_bytes: u64| {
+            let member = &members[index];
+            let bytes = member.records(opener, most_bytes)?;
+            if (bytes.len() as u64) < most_bytes {
+                on_whole_member(member.listed().name(), &bytes);
+            }
+            Ok(bytes)
+        };
+        let files = members.iter().map(|member| (member.listed().name(), member.size())).collect();
+        parser.parse_dump(self.listed_origin(), &Dump { files, read: &read })
+    }
+
+    /// The start of a dump's member.
+    fn records(&self, opener: Opener, most_bytes: u64) -> io::Result<Vec<u8>> {
+        let opened = self.open(opener)?;
+        // Records can look like any magic number, so here the name decides about compression.
+        let has_extension = self.listed().name().contains('.');
+        let reader: Box<dyn Read> =
+            if has_extension { opened.content()? } else { Box::new(opened.raw()) };
+        let capacity = self.size().min(most_bytes).min(MOST_RECORD_BYTES);
+        let mut bytes = Vec::with_capacity(capacity as usize);
+        reader.take(most_bytes.min(MOST_RECORD_BYTES + 1)).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > MOST_RECORD_BYTES {
+            return Err(io::Error::other("it has over 128 MiB, far more than any buffer of NPKit"));
         }
-        error
+        Ok(bytes)
     }
-}
 
-impl Read for Stored<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.control.unless_stopped()?;
-        let count = self.inner.read(buffer).map_err(|error| self.failed(error))?;
-        self.control.advance(count as u64);
-        Ok(count)
+    fn say_if_unrecognised(&self, outcome: Outcome, opener: Opener) {
+        // A parser that was stopped has not looked at all of it.
+        if outcome.kind.is_none() && outcome.whole && !opener.control.is_stopped() {
+            debug!("skipped {}: nothing in it was recognised", self.listed().reached);
+        }
     }
 }

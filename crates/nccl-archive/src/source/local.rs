@@ -1,204 +1,307 @@
 //! Lists local files, folders and globs.
+//!
+//! Folders are walked in parallel. Links are followed only after all real paths are listed, so a
+//! file that is reached twice goes by its real name, and `latest` never hides its sibling.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::fs::{self, DirEntry, Metadata};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use log::debug;
 use nccl_parse::Dump;
 use rayon::prelude::*;
 
-use super::entry::modified;
-use super::glob::{self, has_wildcard};
-use super::{Entry, Listing};
-use crate::archive::is_archive;
-use crate::{Archive, Error, Result};
+use super::entry::Entry;
+use super::file::{Place, SourceFile, Stat};
+use super::glob::{Glob, has_wildcard};
+use super::listing::{Listing, say_inner_archive, say_reached_twice};
+use crate::archive::{Archive, is_archive};
+use crate::error::{Error, Result};
+use crate::storage::StorageOptions;
 
 /// A name in the file system.
-struct Place {
+struct Node {
     /// Absolute, with every link above the last component resolved.
     real: PathBuf,
     reached: String,
     /// Where, in `reached`, the path below the source begins.
-    below: usize,
+    relative_start: usize,
 }
 
-impl Place {
+impl Node {
+    /// `base` is the folder below which the `file` column names it.
+    fn new(path: &Path, base: &Path) -> Result<Self> {
+        let real = absolute(path)?;
+        let relative_start = absolute(base)?.to_string_lossy().trim_end_matches('/').len() + 1;
+        Ok(Self { reached: real.to_string_lossy().into_owned(), real, relative_start })
+    }
+
     fn child(&self, entry: &DirEntry) -> Self {
         let name = entry.file_name();
         let reached = [self.reached.trim_end_matches('/'), "/", &name.to_string_lossy()].concat();
-        Self { real: self.real.join(name), reached, below: self.below }
+        Self { real: self.real.join(name), reached, relative_start: self.relative_start }
     }
 
-    fn into_entry(self, metadata: io::Result<&Metadata>) -> Entry {
-        let file = self.reached.get(self.below..).filter(|file| !file.is_empty()).unwrap_or(".");
-        Entry {
-            file: file.to_owned(),
-            path: self.real.into(),
+    fn into_file(self, stat: Stat) -> SourceFile {
+        let relative = self.reached.get(self.relative_start..).filter(|path| !path.is_empty());
+        SourceFile {
+            relative: relative.unwrap_or(".").to_owned(),
+            place: Place::Local(self.real.into()),
             reached: self.reached,
-            size: metadata.as_ref().map_or(0, |metadata| metadata.len()),
-            modified: metadata.as_ref().ok().and_then(|metadata| modified(metadata)),
-            fault: metadata.err().map(|error| error.to_string()),
-            ..Entry::default()
+            stat,
+            labels: Vec::new(),
         }
     }
 }
 
-enum Found {
-    /// With its device and inode, if it has hard links.
-    File(Entry, Option<(u64, u64)>),
-    Folder(PathBuf),
-    Link(Place),
-    Archive(String),
+/// What a file's hard links share.
+#[derive(PartialEq, Eq, Hash)]
+struct Inode {
+    device: u64,
+    number: u64,
 }
 
-pub(super) fn list(sources: &[&Path], listing: &mut Listing) -> Result<()> {
-    let mut pending = Vec::new();
-    let mut seen = HashSet::new();
+/// What a node turned out to be.
+enum Visited {
+    /// It has an inode only if it has hard links.
+    File {
+        node: Node,
+        stat: Stat,
+        inode: Option<Inode>,
+    },
+    Unreadable {
+        node: Node,
+        error: io::Error,
+    },
+    /// It comes after all that is in it.
+    Folder(Node),
+    FolderAgain(Node),
+    Link(Node),
+    Archive(Node),
+    /// A pipe, a socket or a device, which could block for ever if it were opened.
+    Special(Node),
+}
+
+/// The walk through all local sources.
+struct Walk<'l> {
+    listing: &'l mut Listing,
+    pending: VecDeque<Node>,
+    /// The real paths of the files, folders and archives that are listed.
+    seen: HashSet<PathBuf>,
+    /// The name under which each file with hard links is listed.
+    hard_links: HashMap<Inode, String>,
+}
+
+pub(super) fn list(sources: &[PathBuf], listing: &mut Listing) -> Result<()> {
+    let mut walk = Walk {
+        listing,
+        pending: VecDeque::new(),
+        seen: HashSet::new(),
+        hard_links: HashMap::new(),
+    };
     for source in sources {
-        for place in expand(source)? {
-            if !is_archive(&place.real) {
-                pending.push(place);
-            } else if seen.insert(fs::canonicalize(&place.real).unwrap_or(place.real.clone())) {
-                listing.archives.push(Archive::open(&place.real, &Default::default())?);
+        for node in expand(source)? {
+            if is_archive(&node.real) {
+                walk.add_archive(&node)?;
+            } else {
+                walk.pending.push_back(node);
             }
         }
     }
-    let mut inodes = HashSet::new();
-    // Links wait until the real paths are listed, so that `latest` never hides its sibling.
-    pending.sort_by_key(|place| place.real.is_symlink());
-    let mut pending = std::collections::VecDeque::from(pending);
-    while let Some(mut place) = pending.pop_front() {
-        let metadata = resolve(&place.real).and_then(|real| {
-            place.real = real;
-            fs::metadata(&place.real)
+    walk.pending.make_contiguous().sort_by_key(|node| node.real.is_symlink());
+    while let Some(mut node) = walk.pending.pop_front() {
+        let metadata = resolve(&node.real).and_then(|real| {
+            node.real = real;
+            fs::metadata(&node.real)
         });
-        for found in visit(place, metadata, &seen) {
-            match found {
-                Found::File(entry, inode) => {
-                    if seen.insert(entry.path.clone().into())
-                        && inode.is_none_or(|id| inodes.insert(id))
-                    {
-                        listing.entries.push(entry);
-                    }
-                }
-                Found::Folder(real) => drop(seen.insert(real)),
-                Found::Link(place) => pending.push_back(place),
-                Found::Archive(path) => listing.passed_over.push(path),
-            }
+        for visited in visit(node, metadata, &walk.seen) {
+            walk.add(visited);
         }
     }
     Ok(())
 }
 
+impl Walk<'_> {
+    fn add_archive(&mut self, node: &Node) -> Result<()> {
+        let real = fs::canonicalize(&node.real).unwrap_or_else(|_| node.real.clone());
+        if self.is_new(&node.reached, real) {
+            self.listing.archives.push(Archive::open(&node.real, &StorageOptions::default())?);
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, visited: Visited) {
+        match visited {
+            Visited::File { node, stat, inode } => {
+                if self.is_new(&node.reached, node.real.clone())
+                    && inode.is_none_or(|inode| self.is_new_inode(&node.reached, inode))
+                {
+                    self.listing.entries.push(Entry::File(node.into_file(stat)));
+                }
+            }
+            Visited::Unreadable { node, error } => {
+                if self.is_new(&node.reached, node.real.clone()) {
+                    let file = node.into_file(Stat::default());
+                    self.listing
+                        .entries
+                        .push(Entry::Unreadable { file, reason: error.to_string() });
+                }
+            }
+            Visited::Folder(node) => {
+                self.seen.insert(node.real);
+            }
+            Visited::FolderAgain(node) => {
+                say_reached_twice(&node.reached, &node.real.to_string_lossy());
+            }
+            Visited::Link(node) => self.pending.push_back(node),
+            Visited::Archive(node) => self.listing.pass_over(node.reached),
+            Visited::Special(node) => {
+                debug!("skipped {}: it is a pipe, a socket or a device", node.reached);
+            }
+        }
+    }
+
+    /// Notes a real path, and says whether it was met for the first time.
+    fn is_new(&mut self, reached: &str, real: PathBuf) -> bool {
+        let Some(earlier) = self.seen.replace(real) else { return true };
+        say_reached_twice(reached, &earlier.to_string_lossy());
+        false
+    }
+
+    fn is_new_inode(&mut self, reached: &str, inode: Inode) -> bool {
+        if let Some(first) = self.hard_links.get(&inode) {
+            say_reached_twice(reached, first);
+            return false;
+        }
+        self.hard_links.insert(inode, reached.to_owned());
+        true
+    }
+}
+
 /// A dump's file is what its name and folder say, even if it is a link to an equal one.
-fn in_dump(path: &Path) -> bool {
+fn is_in_dump(path: &Path) -> bool {
     path.file_name().and_then(|name| name.to_str()).is_some_and(Dump::holds)
 }
 
 fn resolve(path: &Path) -> io::Result<PathBuf> {
     match (path.parent(), path.file_name()) {
-        (Some(folder), Some(name)) if in_dump(path) => Ok(fs::canonicalize(folder)?.join(name)),
+        (Some(folder), Some(name)) if is_in_dump(path) => Ok(fs::canonicalize(folder)?.join(name)),
         _ => fs::canonicalize(path),
     }
 }
 
-/// Everything at or below a place, in path order, without following links.
-fn visit(place: Place, metadata: io::Result<Metadata>, seen: &HashSet<PathBuf>) -> Vec<Found> {
-    let unreadable = |place: Place, error| vec![Found::File(place.into_entry(Err(error)), None)];
-    let metadata = match metadata {
-        Ok(metadata) => metadata,
-        Err(error) => return unreadable(place, error),
+/// Everything at or below a node, in path order, without following links.
+fn visit(node: Node, metadata: io::Result<Metadata>, seen: &HashSet<PathBuf>) -> Vec<Visited> {
+    let visited = match metadata {
+        Err(error) => Visited::Unreadable { node, error },
+        Ok(metadata) if metadata.is_symlink() => Visited::Link(node),
+        Ok(metadata) if metadata.is_file() => {
+            let inode = shared_inode(&metadata).filter(|_| !is_in_dump(&node.real));
+            Visited::File { node, stat: Stat::of(&metadata), inode }
+        }
+        Ok(metadata) if !metadata.is_dir() => Visited::Special(node),
+        Ok(_) if seen.contains(&node.real) => Visited::FolderAgain(node),
+        Ok(_) if is_archive(&node.real) => Visited::Archive(node),
+        Ok(_) => return visit_folder(node, seen),
     };
-    if metadata.is_symlink() {
-        return vec![Found::Link(place)];
-    } else if metadata.is_file() {
-        let inode = hard_link(&metadata).filter(|_| !in_dump(&place.real));
-        return vec![Found::File(place.into_entry(Ok(&metadata)), inode)];
-    } else if !metadata.is_dir() || seen.contains(&place.real) {
-        // Opening a pipe or a device could block for ever.
-        return Vec::new();
-    } else if is_archive(&place.real) {
-        return vec![Found::Archive(place.reached)];
-    }
-    let mut children =
-        match fs::read_dir(&place.real).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
-            Ok(children) => children,
-            Err(error) => return unreadable(place, error),
-        };
+    vec![visited]
+}
+
+fn visit_folder(node: Node, seen: &HashSet<PathBuf>) -> Vec<Visited> {
+    let children: io::Result<Vec<DirEntry>> = fs::read_dir(&node.real).and_then(Iterator::collect);
+    let mut children = match children {
+        Ok(children) => children,
+        Err(error) => return vec![Visited::Unreadable { node, error }],
+    };
     children.sort_by_cached_key(DirEntry::file_name);
-    let below = children.par_iter().flat_map_iter(|c| visit(place.child(c), c.metadata(), seen));
-    let mut found: Vec<Found> = below.collect();
-    found.push(Found::Folder(place.real));
-    found
+    let visit_child = |child: &DirEntry| visit(node.child(child), child.metadata(), seen);
+    let mut visited: Vec<Visited> = children.par_iter().flat_map_iter(visit_child).collect();
+    visited.push(Visited::Folder(node));
+    visited
 }
 
 #[cfg(unix)]
-fn hard_link(metadata: &Metadata) -> Option<(u64, u64)> {
+fn shared_inode(metadata: &Metadata) -> Option<Inode> {
     use std::os::unix::fs::MetadataExt;
-    (metadata.nlink() > 1).then(|| (metadata.dev(), metadata.ino()))
+    (metadata.nlink() > 1).then(|| Inode { device: metadata.dev(), number: metadata.ino() })
 }
 
 #[cfg(not(unix))]
-fn hard_link(_: &Metadata) -> Option<(u64, u64)> {
+fn shared_inode(_: &Metadata) -> Option<Inode> {
     None
 }
 
-/// The places that a source names. A path that exists is never taken for a glob.
-fn expand(source: &Path) -> Result<Vec<Place>> {
+/// The nodes that a source names. A path that exists is never taken for a glob.
+fn expand(source: &Path) -> Result<Vec<Node>> {
     let name = source.display();
-    let error = match fs::metadata(source) {
-        Ok(metadata) if metadata.is_dir() => return Ok(vec![place(source, source)?]),
+    match fs::metadata(source) {
+        Ok(metadata) if metadata.is_dir() => Ok(vec![Node::new(source, source)?]),
         Ok(metadata) if metadata.is_file() => {
-            return Ok(vec![place(source, source.parent().unwrap_or(source))?]);
+            Ok(vec![Node::new(source, source.parent().unwrap_or(source))?])
         }
-        Ok(_) => {
-            let why = "is a pipe or a device, which can be read only once; save it to a file";
-            return Err(Error::Invalid(format!("{name} {why}")));
+        Ok(_) => Err(Error::Invalid(format!(
+            "{name} is a pipe or a device, which can be read only once; save it to a file"
+        ))),
+        Err(_) if source.to_str().is_some_and(has_wildcard) => expand_glob(source),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            Err(Error::NotFound(format!("no such file or folder: {name}")))
         }
-        Err(error) => error,
-    };
-    if source.to_str().is_some_and(has_wildcard) {
-        return matches(source);
+        Err(error) => Err(Error::io("read", name)(error)),
     }
-    Err(match error.kind() {
-        io::ErrorKind::NotFound => Error::NotFound(format!("no such file or folder: {name}")),
-        _ => Error::io("read", name)(error),
-    })
 }
 
-fn matches(pattern: &Path) -> Result<Vec<Place>> {
-    let name = pattern.display();
-    let (base, mut paths) = glob::expand(pattern)
+fn expand_glob(source: &Path) -> Result<Vec<Node>> {
+    let name = source.display();
+    let (base, rest) = split_at_wildcards(source);
+    let glob = Glob::parse(&rest)
         .map_err(|error| Error::Invalid(format!("{name} is no file and no glob: {}", error.msg)))?;
-    // As in a folder, an archive among result files is passed over, and so is all within it.
+    let mut paths = glob.expand(&base);
+    leave_out_archives(&mut paths, &base);
+    if paths.is_empty() {
+        return Err(Error::NotFound(format!("no file matches {name}")));
+    }
+    paths.iter().map(|path| Node::new(path, &base)).collect()
+}
+
+/// The folder at which the wildcards begin, and the glob below it.
+fn split_at_wildcards(source: &Path) -> (PathBuf, String) {
+    let mut base = PathBuf::new();
+    let mut rest = Vec::new();
+    for component in source.components() {
+        let name = component.as_os_str().to_string_lossy();
+        if rest.is_empty() && (!has_wildcard(&name) || base.join(component).is_dir()) {
+            base.push(component);
+        } else {
+            rest.push(name);
+        }
+    }
+    (base, rest.join("/"))
+}
+
+/// As in a folder, an archive among result files is passed over, and so is all within it. A glob
+/// that matches nothing but archives means them.
+fn leave_out_archives(paths: &mut Vec<PathBuf>, base: &Path) {
     let folders: HashSet<&Path> =
         paths.iter().flat_map(|path| path.ancestors().take_while(|above| *above != base)).collect();
-    let archives: Vec<PathBuf> =
+    let archives: BTreeSet<PathBuf> =
         folders.into_iter().filter(|folder| is_archive(folder)).map(Path::to_owned).collect();
-    if paths.iter().any(|path| !archives.contains(path)) {
-        paths.retain(|path| !archives.iter().any(|archive| path.starts_with(archive)));
+    if paths.iter().all(|path| archives.contains(path)) {
+        return;
     }
-    let places = paths.iter().map(|path| place(path, &base)).collect::<Result<Vec<_>>>()?;
-    match places.is_empty() {
-        true => Err(Error::NotFound(format!("no file matches {name}"))),
-        false => Ok(places),
+    for archive in archives {
+        say_inner_archive(archive.display());
+        paths.retain(|path| !path.starts_with(&archive));
     }
-}
-
-fn place(path: &Path, base: &Path) -> Result<Place> {
-    let (real, base) = (absolute(path)?, absolute(base)?);
-    let below = base.to_string_lossy().trim_end_matches('/').len() + 1;
-    Ok(Place { reached: real.to_string_lossy().into_owned(), real, below })
 }
 
 /// Keeps the names of links, which may carry labels, but not `..`, after which they would be wrong.
 fn absolute(path: &Path) -> Result<PathBuf> {
     let whole = std::path::absolute(Path::new(".").join(path));
     let mut resolved = PathBuf::new();
-    for part in whole.map_err(Error::io("find", path.display()))?.components() {
-        resolved.push(part);
-        if part == Component::ParentDir {
+    for component in whole.map_err(Error::io("find", path.display()))?.components() {
+        resolved.push(component);
+        if component == Component::ParentDir {
             resolved = fs::canonicalize(resolved).map_err(Error::io("find", path.display()))?;
         }
     }

@@ -1,78 +1,83 @@
 //! Lists objects, folders and globs in a bucket.
+//!
+//! A key may be any of these, or an archive. They are tried in the order archive, folder, object,
+//! glob, so that a name with `?` or `[` in it is never taken for a glob.
 
-use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
-use glob::{MatchOptions, Pattern};
+use super::entry::Entry;
+use super::file::{Place, SourceFile, Stat};
+use super::glob::{Glob, WILDCARDS};
+use super::listing::Listing;
+use crate::archive::Archive;
+use crate::archive::names::FIRST_COMMIT;
+use crate::error::{Error, Result};
+use crate::storage::{Bucket, Buckets, Object, ObjectUrl, RemoteStore, is_plain};
 
-use super::glob::has_wildcard;
-use super::{Entry, Listing};
-use crate::archive::FIRST_COMMIT;
-use crate::storage::{Bucket, Object, Remote, StorageOptions, is_plain};
-use crate::{Archive, Error, Result};
+/// The objects that a key names.
+struct Matches<'k> {
+    /// The folder below which the `file` column names them.
+    base: &'k str,
+    objects: Vec<Object>,
+}
 
-pub(super) fn list(
-    url: &str,
-    buckets: &mut HashMap<String, Arc<Bucket>>,
-    options: &StorageOptions,
-    listing: &mut Listing,
-) -> Result<()> {
-    let (_, key) = Bucket::split(url)?;
-    let bucket = Bucket::shared(url, buckets, options)?;
-    if is_plain(key)
-        && let Some(archive) = Archive::open_in(Arc::new(Remote::new(Arc::clone(&bucket), key)))?
-    {
-        listing.archives.push(archive);
-        return Ok(());
+pub(super) fn list(url: &ObjectUrl, buckets: &Buckets, listing: &mut Listing) -> Result<()> {
+    let bucket = buckets.get(&url.bucket)?;
+    if is_plain(&url.key) {
+        let store = RemoteStore::new(Arc::clone(&bucket), &url.key);
+        if let Some(archive) = Archive::open_in(Arc::new(store))? {
+            listing.archives.push(archive);
+            return Ok(());
+        }
     }
-    let (base, mut objects) = matches(&bucket, key).map_err(Error::io("list", url))?;
+    let Matches { base, mut objects } =
+        matches(&bucket, &url.key).map_err(Error::io("list", url))?;
     if objects.is_empty() {
         return Err(Error::NotFound(format!("there is nothing at {url}")));
     }
-    let archives =
-        objects.iter().filter_map(|object| Some(object.key.strip_suffix(FIRST_COMMIT)?.to_owned()));
-    for archive in archives.collect::<Vec<_>>() {
+    let archives = objects.iter().filter_map(|object| object.key.strip_suffix(FIRST_COMMIT));
+    let archives: Vec<String> = archives.map(str::to_owned).collect();
+    for archive in archives {
         objects.retain(|object| !object.key.starts_with(&archive));
-        listing.passed_over.push(format!("{}/{archive}", bucket.url));
+        listing.pass_over(format!("{}/{archive}", url.bucket));
     }
-    listing.entries.extend(objects.iter().map(|object| {
-        let reached = format!("{}/{}", bucket.url, object.key);
-        Entry {
-            path: reached.clone().into(),
-            reached,
-            file: object.key[base.len()..].trim_start_matches('/').to_owned(),
-            size: object.size,
-            modified: Some(object.modified),
-            bucket: Some(Arc::clone(&bucket)),
-            ..Entry::default()
-        }
-    }));
+    for object in objects {
+        let relative = object.key[base.len()..].trim_start_matches('/').to_owned();
+        let object_url = ObjectUrl { bucket: url.bucket.clone(), key: object.key };
+        listing.entries.push(Entry::File(SourceFile {
+            reached: object_url.to_string(),
+            place: Place::Object(object_url),
+            relative,
+            stat: Stat { size: object.size, modified: Some(object.modified) },
+            labels: Vec::new(),
+        }));
+    }
     Ok(())
 }
 
-/// The objects that a key names, and the folder below which they are named.
-fn matches<'k>(bucket: &Bucket, key: &'k str) -> io::Result<(&'k str, Vec<Object>)> {
-    let folder_of = |end: usize| &key[..key[..end].rfind('/').unwrap_or(0)];
-    let below = bucket.list(key)?;
-    if !below.is_empty() || key.is_empty() {
-        return Ok((key, below));
+fn matches<'k>(bucket: &Bucket, key: &'k str) -> io::Result<Matches<'k>> {
+    let objects = bucket.list(key)?;
+    if !objects.is_empty() || key.is_empty() {
+        return Ok(Matches { base: key, objects });
     }
     match bucket.find(key) {
-        Ok(object) => return Ok((folder_of(key.len()), vec![object])),
-        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-        Err(_) if !has_wildcard(key) => return Ok((key, Vec::new())),
-        Err(_) => {}
+        Ok(object) => return Ok(Matches { base: folder_of(key), objects: vec![object] }),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        Err(error) => return Err(error),
     }
-    let pattern = Pattern::new(key)
-        .map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error.msg))?;
-    let how = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
-    let base = folder_of(key.find(['*', '?', '[']).unwrap_or(0));
+    let Some(first_wildcard) = key.find(WILDCARDS) else {
+        return Ok(Matches { base: key, objects: Vec::new() });
+    };
+    let glob =
+        Glob::parse(key).map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error.msg))?;
+    let base = folder_of(&key[..first_wildcard]);
     let mut objects = bucket.list(base)?;
-    objects.retain(|object| {
-        let name = object.key.as_str();
-        let mut ends = name.match_indices('/').map(|(at, _)| at).chain([name.len()]);
-        name.ends_with(FIRST_COMMIT) || ends.any(|end| pattern.matches_with(&name[..end], how))
-    });
-    Ok((base, objects))
+    // The first commits stay, so that the archives among the matches can be told.
+    objects.retain(|object| object.key.ends_with(FIRST_COMMIT) || glob.covers(&object.key));
+    Ok(Matches { base, objects })
+}
+
+fn folder_of(key: &str) -> &str {
+    key.rsplit_once('/').map_or("", |(folder, _)| folder)
 }

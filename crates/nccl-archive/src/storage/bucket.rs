@@ -1,9 +1,11 @@
 //! Lists and reads the objects of a bucket, through blocking calls.
+//!
+//! Every error leaves here as an `io::Error` of one line, without secrets.
 
 use std::collections::HashMap;
 use std::error::Error as _;
 use std::io::{self, Read};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::{Buf, Bytes};
 use chrono::{DateTime, Utc};
@@ -13,10 +15,12 @@ use object_store::list::PaginatedListOptions;
 use object_store::{Error as StoreError, GetOptions, GetRange, GetResult, ListResult, ObjectMeta};
 use tokio::runtime::Runtime;
 
+use super::client::Access;
 use super::keys::{self, Disguised};
-use super::{Access, StorageOptions};
-use crate::{Error, Result};
+use super::settings::StorageOptions;
+use crate::error::{Error, Result};
 
+/// What a listing says of one object.
 pub(crate) struct Object {
     pub key: String,
     pub size: u64,
@@ -40,18 +44,31 @@ pub(crate) struct Bucket {
     /// `s3://name`
     pub url: String,
     pub(super) access: Access,
-    /// Not shared between jobs, for the same reason as their thread pools.
+    /// Not shared between scans: a runtime that lives on has no threads in a forked child.
     pub(super) runtime: Runtime,
 }
 
-impl std::fmt::Debug for Bucket {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.url)
-    }
+/// The clients for the buckets of some sources, each made when it is first needed.
+pub(crate) struct Buckets {
+    options: StorageOptions,
+    clients: Mutex<HashMap<String, Arc<Bucket>>>,
 }
 
-fn bucket_end(url: &str) -> usize {
-    url.match_indices('/').nth(2).map_or(url.len(), |(at, _)| at)
+impl Buckets {
+    pub fn new(options: &StorageOptions) -> Self {
+        Self { options: options.clone(), clients: Mutex::default() }
+    }
+
+    /// Takes a bucket's URL, such as `s3://name`.
+    pub fn get(&self, url: &str) -> Result<Arc<Bucket>> {
+        let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(client) = clients.get(url) {
+            return Ok(Arc::clone(client));
+        }
+        let client = Bucket::connect(url, &self.options)?;
+        clients.insert(url.to_owned(), Arc::clone(&client));
+        Ok(client)
+    }
 }
 
 /// How the keys below a folder begin.
@@ -59,25 +76,17 @@ fn prefix_of(folder: &str) -> String {
     if folder.is_empty() { String::new() } else { format!("{folder}/") }
 }
 
-impl Bucket {
-    /// Splits a URL into its bucket's URL and its key.
-    pub fn split(url: &str) -> Result<(&str, &str)> {
-        let start = url.find("://").map_or(0, |at| at + 3);
-        let (bucket, key) = url.split_at(bucket_end(url));
-        let login = url[start..].split_once('@').is_some_and(|(user, _)| {
-            user.split_once(':').is_some_and(|(name, _)| !name.contains('/'))
-        });
-        // A `?` is also a wildcard, and a folder after it may be a label: `node?/night=1`.
-        let query = url
-            .split('/')
-            .any(|name| name.split_once('?').is_some_and(|(_, rest)| rest.contains('=')));
-        if login || query {
-            let why = "a URL must not hold credentials; give them as storage options or in the environment";
-            return Err(Error::Invalid(why.to_owned()));
-        }
-        Ok((bucket, key.trim_matches('/')))
+/// An error's text, and that of its deepest cause where it adds anything: "connection refused".
+fn with_deepest_cause(error: &StoreError) -> String {
+    let text = error.to_string();
+    let deepest = std::iter::successors(error.source(), |&cause| cause.source()).last();
+    match deepest.map(ToString::to_string) {
+        Some(cause) if !text.contains(&cause) => format!("{text}: {cause}"),
+        _ => text,
     }
+}
 
+impl Bucket {
     pub fn connect(url: &str, options: &StorageOptions) -> Result<Arc<Self>> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
@@ -85,24 +94,10 @@ impl Bucket {
         Ok(Arc::new(Self { url: url.to_owned(), access: Access::new(url, options)?, runtime }))
     }
 
-    /// The client for a URL's bucket, made only if `known` has none.
-    pub fn shared(
-        url: &str,
-        known: &mut HashMap<String, Arc<Self>>,
-        options: &StorageOptions,
-    ) -> Result<Arc<Self>> {
-        let bucket = &url[..bucket_end(url)];
-        if !known.contains_key(bucket) {
-            known.insert(bucket.to_owned(), Self::connect(bucket, options)?);
-        }
-        Ok(Arc::clone(&known[bucket]))
-    }
-
     /// One line without secrets. A server's own words can repeat the request, so only its code stays.
     pub(super) fn explain(&self, error: &StoreError) -> io::Error {
         let text = error.to_string();
         let code = text.split_once("<Code>").and_then(|(_, rest)| Some(rest.split_once('<')?.0));
-        let deepest = std::iter::successors(error.source(), |&cause| cause.source()).last();
         let (kind, reason) = match (error, code) {
             (_, Some("NoSuchBucket" | "ContainerNotFound")) => {
                 (io::ErrorKind::NotFound, format!("the bucket {} does not exist", self.url))
@@ -113,19 +108,11 @@ impl Bucket {
             (StoreError::PermissionDenied { .. } | StoreError::Unauthenticated { .. }, _)
             | (_, Some("AccessDenied" | "InvalidAccessKeyId" | "SignatureDoesNotMatch")) => {
                 let code = code.map(|code| format!(" ({code})")).unwrap_or_default();
-                (
-                    io::ErrorKind::PermissionDenied,
-                    format!("access was denied{code}; check the keys and their rights"),
-                )
+                let reason = format!("access was denied{code}; check the keys and their rights");
+                (io::ErrorKind::PermissionDenied, reason)
             }
             (_, Some(code)) => (io::ErrorKind::Other, format!("the server answered {code}")),
-            _ => {
-                let cause = deepest.map(ToString::to_string).filter(|cause| !text.contains(cause));
-                (
-                    io::ErrorKind::Other,
-                    cause.map_or(text.clone(), |cause| format!("{text}: {cause}")),
-                )
-            }
+            (_, None) => (io::ErrorKind::Other, with_deepest_cause(error)),
         };
         io::Error::new(kind, self.access.options.scrub(&reason.replace('\n', " ")))
     }
@@ -149,9 +136,10 @@ impl Bucket {
 
     /// The names of the objects and folders in a folder.
     pub(super) fn children(&self, folder: &str) -> io::Result<Vec<String>> {
-        let (prefix, mut names) = (prefix_of(folder), Vec::new());
-        let how = PaginatedListOptions { delimiter: Some("/".into()), ..Default::default() };
-        self.each_page(folder, how, |page| {
+        let prefix = prefix_of(folder);
+        let mut names = Vec::new();
+        let options = PaginatedListOptions { delimiter: Some("/".into()), ..Default::default() };
+        self.each_page(folder, options, |page| {
             let objects = page.objects.iter().map(|object| &object.location);
             for key in objects.chain(&page.common_prefixes).map(keys::listed) {
                 // Without a name, it is the folder's own marker.
@@ -165,15 +153,16 @@ impl Bucket {
     fn each_page(
         &self,
         folder: &str,
-        mut how: PaginatedListOptions,
+        mut options: PaginatedListOptions,
         mut take: impl FnMut(ListResult),
     ) -> io::Result<()> {
         let prefix = Some(prefix_of(folder)).filter(|prefix| !prefix.is_empty());
         loop {
-            let page = self.run(self.access.api.list_paginated(prefix.as_deref(), how.clone()))?;
+            let page =
+                self.run(self.access.api.list_paginated(prefix.as_deref(), options.clone()))?;
             take(page.result);
-            how.page_token = page.page_token.filter(|token| !token.is_empty());
-            if how.page_token.is_none() {
+            options.page_token = page.page_token.filter(|token| !token.is_empty());
+            if options.page_token.is_none() {
                 return Ok(());
             }
         }
@@ -188,17 +177,17 @@ impl Bucket {
     /// of a second from its time, which would give it a second `file_id`.
     pub fn find(&self, key: &str) -> io::Result<Object> {
         let object = self.head(key)?;
-        let how = PaginatedListOptions { max_keys: Some(1), ..Default::default() };
-        let page = self.run(self.access.api.list_paginated(Some(key), how))?;
+        let options = PaginatedListOptions { max_keys: Some(1), ..Default::default() };
+        let page = self.run(self.access.api.list_paginated(Some(key), options))?;
         let mut listed = page.result.objects.iter().map(Object::listed);
         Ok(listed.find(|listed| listed.key == key).unwrap_or(object))
     }
 
-    fn get(&self, key: &str, mut how: GetOptions) -> io::Result<GetResult> {
+    fn get(&self, key: &str, mut options: GetOptions) -> io::Result<GetResult> {
         if !keys::is_plain(key) {
-            how.extensions.insert(Disguised(self.access.signer()));
+            options.extensions.insert(Disguised(self.access.signer()));
         }
-        self.run(self.access.api.get_opts(&keys::requested(key)?, how))
+        self.run(self.access.api.get_opts(&keys::requested(key)?, options))
     }
 
     pub fn download(self: &Arc<Self>, key: &str) -> io::Result<Download> {
@@ -215,6 +204,7 @@ impl Bucket {
     }
 }
 
+/// An object's content as it arrives.
 pub(crate) struct Download {
     bucket: Arc<Bucket>,
     key: String,

@@ -13,9 +13,10 @@ use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 
 use super::cloud::{AZURE_KEY, AZURE_SAS, Cloud, Provider, Settings};
 use super::keys::Signer;
+use super::location::ObjectUrl;
+use super::settings::StorageOptions;
 use super::transport::Connector;
-use super::{Bucket, StorageOptions};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 pub(super) trait Api: ObjectStore + PaginatedListStore {}
 
@@ -38,8 +39,12 @@ pub struct Access {
 
 impl Access {
     /// For the bucket of a URL. It sends no request.
+    ///
+    /// # Errors
+    ///
+    /// If the URL holds credentials or has an unknown scheme, or an option cannot be used.
     pub fn new(url: &str, options: &StorageOptions) -> Result<Self> {
-        let (bucket, _) = Bucket::split(url)?;
+        let bucket = &ObjectUrl::parse(url)?.bucket;
         let cloud = Cloud::of(bucket)?;
         options.check_names()?;
         let mut settings = options.resolve(cloud);
@@ -77,6 +82,10 @@ impl Access {
     }
 
     /// Credentials that hold for some minutes at least, named as by Polars' credential providers.
+    ///
+    /// # Errors
+    ///
+    /// If the service that hands them out refuses, or cannot be reached.
     pub fn credentials(&self) -> Result<BTreeMap<&'static str, String>> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(Error::io("start", "threads"))?;

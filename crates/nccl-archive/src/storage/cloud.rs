@@ -7,7 +7,8 @@ use object_store::aws::AmazonS3ConfigKey;
 use object_store::azure::AzureConfigKey;
 use object_store::gcp::GoogleConfigKey;
 
-use crate::{Error, Result};
+use super::location::split_scheme;
+use crate::error::{Error, Result};
 
 /// Settings for one cloud, each under its one canonical name.
 pub(super) type Settings = BTreeMap<String, String>;
@@ -149,7 +150,7 @@ fn is_on(settings: &Settings, name: &str) -> bool {
 
 impl Cloud {
     pub fn of(url: &str) -> Result<&'static Self> {
-        let (scheme, _) = url.split_once("://").unwrap_or_default();
+        let (scheme, _) = split_scheme(url).unwrap_or_default();
         CLOUDS.into_iter().find(|cloud| cloud.schemes.contains(&scheme)).ok_or_else(|| {
             Error::Invalid(format!("{scheme}:// is not supported; use s3://, gs:// or az://"))
         })
@@ -241,9 +242,10 @@ impl Cloud {
 /// Spells out the account's usual endpoint, or Polars would take the environment's.
 fn name_azure_endpoint(settings: &mut Settings) {
     let Some(account) = settings.get(AZURE_ACCOUNT) else { return };
-    let endpoint = match is_on(settings, "azure_use_fabric_endpoint") {
-        true => format!("https://{account}.blob.fabric.microsoft.com"),
-        false => format!("https://{account}.blob.core.windows.net"),
+    let endpoint = if is_on(settings, "azure_use_fabric_endpoint") {
+        format!("https://{account}.blob.fabric.microsoft.com")
+    } else {
+        format!("https://{account}.blob.core.windows.net")
     };
     settings.entry(AZURE_ENDPOINT.to_owned()).or_insert(endpoint);
 }

@@ -27,14 +27,15 @@ pub(super) fn disguise_listing(xml: Bytes) -> Bytes {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new("<(Key|Name|Prefix)>([^<]+)").expect("the pattern is a valid constant")
     });
-    let disguise = |found: &Captures| {
-        let (tag, text) = (String::from_utf8_lossy(&found[1]), String::from_utf8_lossy(&found[2]));
+    let disguise = |captures: &Captures| {
+        let tag = String::from_utf8_lossy(&captures[1]);
+        let text = String::from_utf8_lossy(&captures[2]);
         match quick_xml::escape::unescape(&text) {
             Ok(key) if !is_plain(&key) || key.starts_with(MARK) => {
                 let numbers: Vec<String> = key.bytes().map(|byte| byte.to_string()).collect();
                 format!("<{tag}>{MARK}{}", numbers.join("-")).into_bytes()
             }
-            _ => found[0].to_vec(),
+            _ => captures[0].to_vec(),
         }
     };
     NAME.replace_all(&xml, disguise).into_owned().into()
@@ -52,9 +53,9 @@ pub(super) fn requested(key: &str) -> io::Result<Key> {
     let names: Vec<&str> =
         key.split('/').map(|name| if name.is_empty() { MARK } else { name }).collect();
     Key::parse(names.join("/")).map_err(|_| {
-        let why =
+        let reason =
             "its key holds a control character, or `.` or `..` as a folder; rename the object";
-        io::Error::new(io::ErrorKind::InvalidInput, why)
+        io::Error::new(io::ErrorKind::InvalidInput, reason)
     })
 }
 

@@ -1,4 +1,6 @@
-//! A folder of a local or a network file system.
+//! A folder of a local or a network file system, as the home of an archive.
+//!
+//! A file is written under a hidden name, synced and then renamed, so no reader sees half of one.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -8,8 +10,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use tempfile::NamedTempFile;
 
-use super::{Store, Upload};
-use crate::{Error, Result};
+use super::store::{Store, Upload};
+use crate::error::{Error, Result};
 
 /// How the name of a file that is still being written begins and ends. No user's file is named so,
 /// and the leading dot hides it from Parquet readers that take a whole folder.
@@ -19,11 +21,14 @@ const UNFINISHED_SUFFIX: &str = ".unfinished";
 const TOO_NEW: Duration = Duration::from_millis(200);
 const SURELY_DEAD: Duration = Duration::from_secs(24 * 3600);
 
-pub(crate) struct LocalStore(PathBuf);
+pub(crate) struct LocalStore {
+    root: PathBuf,
+}
 
 impl LocalStore {
     pub fn new(root: &Path) -> Result<Self> {
-        std::path::absolute(root).map(Self).map_err(Error::io("find", root.display()))
+        let root = std::path::absolute(root).map_err(Error::io("find", root.display()))?;
+        Ok(Self { root })
     }
 
     /// Fails if the system would refuse to delete the file at this absolute path. It changes nothing.
@@ -37,38 +42,52 @@ impl LocalStore {
 
     fn names_in(&self, folder: &str) -> Result<Vec<String>> {
         let names = || -> io::Result<Vec<String>> {
-            let entries = unless_missing(fs::read_dir(self.0.join(folder)))?.into_iter().flatten();
+            let entries =
+                unless_missing(fs::read_dir(self.root.join(folder)))?.into_iter().flatten();
             entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
         };
         names().map_err(Error::io("list", self.locate(folder)))
     }
 
     /// The names within the folders at the top.
-    fn all(&self) -> Result<Vec<String>> {
-        let mut all = Vec::new();
+    fn names_in_folders(&self) -> Result<Vec<String>> {
+        let mut paths = Vec::new();
         for folder in self.top()? {
-            if !self.0.join(&folder).is_dir() {
+            if !self.root.join(&folder).is_dir() {
                 continue;
             }
             match self.names_in(&folder) {
                 // Such as `lost+found`, or a colleague's own.
                 Err(Error::Io { cause, .. }) if is_denial(&cause) => {}
-                names => all.extend(names?.iter().map(|name| format!("{folder}/{name}"))),
+                names => paths.extend(names?.iter().map(|name| format!("{folder}/{name}"))),
             }
         }
-        Ok(all)
+        Ok(paths)
+    }
+
+    /// Whether the writer of an unfinished file has died.
+    fn is_abandoned(&self, name: &str) -> io::Result<bool> {
+        let path = self.root.join(name);
+        let file = File::options().append(true).open(&path)?;
+        let age = file.metadata()?.modified()?.elapsed().unwrap_or_default();
+        std::thread::sleep(TOO_NEW.saturating_sub(age));
+        Ok(match file.try_lock() {
+            Ok(()) => path.exists(),
+            Err(TryLockError::WouldBlock) => false,
+            Err(TryLockError::Error(_)) => age > SURELY_DEAD,
+        })
     }
 
     fn start(&self, name: &str) -> io::Result<LocalUpload> {
-        let path = self.0.join(name);
-        let folder = path.parent().unwrap_or(&self.0);
+        let path = self.root.join(name);
+        let folder = path.parent().unwrap_or(&self.root);
         fs::create_dir_all(folder)?;
         // `File` gives the user's usual permissions; a temporary file's would lock colleagues out.
         let file = tempfile::Builder::new()
             .prefix(UNFINISHED_PREFIX)
             .suffix(UNFINISHED_SUFFIX)
-            .make_in(folder, |at| File::create_new(at))?;
-        // The lock ends with the process, which tells `sweep` a dead writer from a slow one.
+            .make_in(folder, |path| File::create_new(path))?;
+        // The lock ends with the process, which tells a dead writer from a slow one.
         let _ = file.as_file().try_lock();
         Ok(LocalUpload { file, path })
     }
@@ -76,11 +95,11 @@ impl LocalStore {
 
 impl Store for LocalStore {
     fn locate(&self, name: &str) -> String {
-        self.0.join(name).components().as_path().display().to_string()
+        self.root.join(name).components().as_path().display().to_string()
     }
 
     fn read(&self, name: &str) -> Result<Option<Bytes>> {
-        let content = unless_missing(fs::read(self.0.join(name)));
+        let content = unless_missing(fs::read(self.root.join(name)));
         Ok(content.map_err(Error::io("read", self.locate(name)))?.map(Bytes::from))
     }
 
@@ -106,7 +125,7 @@ impl Store for LocalStore {
     }
 
     fn delete(&self, name: &str) -> Result<()> {
-        let removed = unless_missing(fs::remove_file(self.0.join(name)));
+        let removed = unless_missing(fs::remove_file(self.root.join(name)));
         removed.map(drop).map_err(Error::io("delete", self.locate(name)))
     }
 
@@ -115,24 +134,18 @@ impl Store for LocalStore {
     }
 
     fn list(&self) -> Result<Vec<String>> {
-        Ok(self.all()?.into_iter().filter(|name| !is_unfinished(name)).collect())
+        Ok(self.names_in_folders()?.into_iter().filter(|name| !is_unfinished(name)).collect())
     }
 
-    fn sweep(&self) -> Result<u64> {
-        let abandoned = |name: &String| -> io::Result<bool> {
-            let file = File::options().append(true).open(self.0.join(name))?;
-            let age = file.metadata()?.modified()?.elapsed().unwrap_or_default();
-            std::thread::sleep(TOO_NEW.saturating_sub(age));
-            Ok(match file.try_lock() {
-                Ok(()) => self.0.join(name).exists(),
-                Err(TryLockError::WouldBlock) => false,
-                Err(TryLockError::Error(_)) => age > SURELY_DEAD,
-            })
-        };
-        let mut dead = self.all()?;
-        dead.retain(|name| is_unfinished(name) && abandoned(name).unwrap_or(false));
-        dead.iter().try_for_each(|name| self.delete(name))?;
-        Ok(dead.len() as u64)
+    fn delete_abandoned(&self) -> Result<u64> {
+        let mut deleted = 0;
+        for name in self.names_in_folders()? {
+            if is_unfinished(&name) && self.is_abandoned(&name).unwrap_or(false) {
+                self.delete(&name)?;
+                deleted += 1;
+            }
+        }
+        Ok(deleted)
     }
 
     fn is_remote(&self) -> bool {
@@ -159,7 +172,9 @@ fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Makes a new name outlast a power cut. Some network file systems refuse, and need no such step.
 fn sync_folder_of(path: &Path) {
-    let _ = path.parent().map(|folder| File::open(folder)?.sync_all());
+    if let Some(folder) = path.parent() {
+        let _ = File::open(folder).and_then(|folder| folder.sync_all());
+    }
 }
 
 struct LocalUpload {

@@ -1,4 +1,6 @@
 //! A folder in an object store, as the home of an archive.
+//!
+//! An object appears whole or not at all, and put-if-absent decides the races between writers.
 
 use std::io::{self, Read, Write};
 use std::sync::Arc;
@@ -10,27 +12,24 @@ use object_store::path::Path as Key;
 use object_store::{Error as StoreError, ObjectStoreExt, PutMode};
 use tokio::io::AsyncWriteExt;
 
-use super::{Bucket, StorageOptions, Store, Upload, is_plain};
-use crate::{Error, Result};
+use super::bucket::Bucket;
+use super::keys::is_plain;
+use super::store::{Store, Upload};
+use crate::error::{Error, Result};
 
 /// S3's answers to a conditional write that met another one under way. They decide nothing.
 const UNDECIDED: [&str; 2] = ["ConditionalRequestConflict", "OperationAborted"];
 const UNDECIDED_TRIES: usize = 20;
 
 /// A folder in a bucket.
-pub(crate) struct Remote {
+pub(crate) struct RemoteStore {
     bucket: Arc<Bucket>,
     folder: String,
 }
 
-impl Remote {
+impl RemoteStore {
     pub fn new(bucket: Arc<Bucket>, folder: &str) -> Self {
         Self { bucket, folder: folder.to_owned() }
-    }
-
-    pub fn connect(url: &str, options: &StorageOptions) -> Result<Self> {
-        let (bucket, folder) = Bucket::split(url)?;
-        Ok(Self::new(Bucket::connect(bucket, options)?, folder))
     }
 
     fn key(&self, name: &str) -> Result<Key> {
@@ -49,7 +48,7 @@ impl Remote {
     }
 }
 
-impl Store for Remote {
+impl Store for RemoteStore {
     fn locate(&self, name: &str) -> String {
         let parts = [&*self.bucket.url, &self.folder, name];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
@@ -67,7 +66,8 @@ impl Store for Remote {
     }
 
     fn create(&self, name: &str, content: Bytes) -> Result<bool> {
-        let (api, key) = (&self.bucket.access.api, self.key(name)?);
+        let api = &self.bucket.access.api;
+        let key = self.key(name)?;
         self.run("write", name, async {
             for _ in 0..UNDECIDED_TRIES {
                 match api.put_opts(&key, content.clone().into(), PutMode::Create.into()).await {
@@ -77,7 +77,7 @@ impl Store for Remote {
                             break;
                         }
                     }
-                    done => return done.map(|_| true),
+                    result => return result.map(|_| true),
                 }
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
@@ -100,7 +100,7 @@ impl Store for Remote {
         self.run("delete", name, async {
             match self.bucket.access.api.delete(&key).await {
                 Err(StoreError::NotFound { .. }) => Ok(()),
-                done => done,
+                result => result,
             }
         })
     }
@@ -117,7 +117,7 @@ impl Store for Remote {
         Ok(names.filter(|name| name.split('/').count() == 2).map(str::to_owned).collect())
     }
 
-    fn sweep(&self) -> Result<u64> {
+    fn delete_abandoned(&self) -> Result<u64> {
         Ok(0)
     }
 
@@ -150,9 +150,10 @@ impl Write for RemoteUpload {
 impl Upload for RemoteUpload {
     fn finish(mut self: Box<Self>) -> io::Result<u64> {
         let mut writer = self.writer.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        let done = self.bucket.runtime.block_on(writer.shutdown());
-        done.map_err(|error| {
-            error.downcast().map_or_else(|other| other, |error| self.bucket.explain(&error))
+        let result = self.bucket.runtime.block_on(writer.shutdown());
+        result.map_err(|error| match error.downcast::<StoreError>() {
+            Ok(store_error) => self.bucket.explain(&store_error),
+            Err(other) => other,
         })?;
         Ok(self.bytes)
     }

@@ -6,7 +6,7 @@ use std::fmt;
 use nccl_parse::secrets;
 
 use super::cloud::{CLOUDS, Cloud, Settings};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Options that belong to no cloud. But for the first, only Polars' own reader takes them.
 const GENERAL: [&str; 6] = [
@@ -17,6 +17,9 @@ const GENERAL: [&str; 6] = [
     "retry_max_backoff_ms",
     "retry_base_multiplier",
 ];
+
+/// Blanking out anything shorter would garble the rest of a message.
+const SHORTEST_SECRET: usize = 4;
 
 /// Marks options that say all there is to say about where buckets are, even where they are silent.
 const PLACE_IS_SETTLED: &str = "_place_is_settled";
@@ -64,12 +67,11 @@ impl StorageOptions {
     pub fn scrub(&self, text: &str) -> String {
         let mut text = text.to_owned();
         for (name, value) in self.given.iter().chain(&self.environment) {
-            let secret = secrets::mask_value(name, value) == "***";
-            let login =
-                value.split_once("://").and_then(|(_, rest)| Some(rest.rsplit_once('@')?.0));
-            // A signature is a query, whose parts a server may repeat in another order.
-            let parts = value.split('&').filter(|_| secret).chain(login);
-            parts.filter(|part| part.len() >= 4).for_each(|part| text = text.replace(part, "***"));
+            for secret in secrets_in(name, value) {
+                if secret.len() >= SHORTEST_SECRET {
+                    text = text.replace(secret, "***");
+                }
+            }
         }
         secrets::mask(&text).into_owned()
     }
@@ -122,4 +124,19 @@ impl StorageOptions {
             None => Ok(()),
         }
     }
+}
+
+/// The parts of a setting's value that must not be shown.
+fn secrets_in<'v>(name: &str, value: &'v str) -> Vec<&'v str> {
+    let mut parts = Vec::new();
+    if secrets::mask_value(name, value) == "***" {
+        // A signature is a query, whose parts a server may repeat in another order.
+        parts.extend(value.split('&'));
+    }
+    if let Some((_, address)) = value.split_once("://")
+        && let Some((login, _)) = address.rsplit_once('@')
+    {
+        parts.push(login);
+    }
+    parts
 }

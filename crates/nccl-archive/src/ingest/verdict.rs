@@ -1,5 +1,9 @@
 //! Decides what each parsed file is to the archive: new, a repeat, or a later state of an old one.
 //!
+//! A verdict of [`Verdict::Replace`] deletes a user's archived rows, and the raw file may be gone. So
+//! it is given only for a file that holds all that the old one did. A *twin* is an archived file that
+//! is the very same run, and a record is *here* if its file was met at the new one's path.
+//!
 //! It reads nothing itself: what the ledger does not say, it asks of a [`Probe`]. Where the
 //! evidence is short, both files are kept.
 
@@ -18,10 +22,29 @@ const LONGEST_START_US: i64 = 10 * 60 * 1_000_000;
 pub(super) enum Verdict {
     Add,
     Replace(Replacement),
-    /// The rows of this file stand for it. It is noted, so that it need not be read again.
-    Repeats(i64),
+    /// The rows of the holder stand for it. It is noted, so that it need not be read again.
+    Repeats {
+        holder: i64,
+        likeness: Likeness,
+    },
     /// The ledger says already that the rows of this file stand for it.
     Known(i64),
+}
+
+impl Verdict {
+    pub fn replacement(&self) -> Option<&Replacement> {
+        match self {
+            Verdict::Replace(replacement) => Some(replacement),
+            Verdict::Add | Verdict::Repeats { .. } | Verdict::Known(_) => None,
+        }
+    }
+}
+
+/// What a file is to the one that it repeats.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Likeness {
+    Copy,
+    EarlierState,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -70,13 +93,13 @@ pub(super) fn judge<'l>(
     let catalog = Catalog::new(archived, &records, run);
     // A log that grew in place has the first claim to its old rows, ahead of any copy of it.
     let mut order: Vec<usize> = (0..candidates.len()).collect();
-    order.sort_by_cached_key(|&at| catalog.in_place_of(records[at]).is_empty());
+    order.sort_by_cached_key(|&index| catalog.in_place_of(records[index]).is_empty());
 
     let mut judge = Judge { catalog, run, reparsed, replaced: HashSet::new() };
     let mut verdicts = vec![Verdict::Add; candidates.len()];
-    for at in order {
-        verdicts[at] = judge.decide(candidates[at]);
-        if let Verdict::Replace(replacement) = &verdicts[at] {
+    for index in order {
+        verdicts[index] = judge.decide(candidates[index]);
+        if let Verdict::Replace(replacement) = &verdicts[index] {
             judge.replaced.extend(replacement.ids());
         }
     }
@@ -93,11 +116,11 @@ struct Judge<'l> {
 impl<'l> Judge<'l> {
     fn decide(&self, candidate: Candidate<'l>) -> Verdict {
         let new = candidate.record;
-        let own = self.catalog.with_id(new.file_id);
-        if let Some(old) = own.iter().find(|old| old.holds_rows()) {
+        let own_records = self.catalog.with_id(new.file_id);
+        if let Some(old) = own_records.iter().find(|old| old.holds_rows()) {
             return self.read_again(old, new);
         }
-        let noted_holder = own.iter().find_map(|old| old.holder);
+        let noted_holder = own_records.iter().find_map(|old| old.holder);
         if let Some(holder) = noted_holder
             && self.reparsed.is_none()
         {
@@ -112,9 +135,12 @@ impl<'l> Judge<'l> {
         if let Some(twin) = self.twin_to_reparse(&twins, new) {
             return Verdict::Replace(Replacement::of(twin, Kinship::SameContent));
         }
-        let repeated = twins.first().copied().or_else(|| self.later_state(&here, new));
+        let (repeated, likeness) = match twins.first() {
+            Some(&twin) => (Some(twin), Likeness::Copy),
+            None => (self.later_state(&here, new), Likeness::EarlierState),
+        };
         if let Some(holder) = repeated.and_then(|old| old.holder) {
-            return noted_holder.map_or(Verdict::Repeats(holder), Verdict::Known);
+            return noted_holder.map_or(Verdict::Repeats { holder, likeness }, Verdict::Known);
         }
         self.grown_elsewhere(candidate).map_or(Verdict::Add, Verdict::Replace)
     }
@@ -253,7 +279,8 @@ fn could_have_become(shorter: &Record, longer: &Record) -> bool {
 }
 
 /// Whether the candidate is a later state of an old file, and so holds all that it did.
-fn has_grown(old: &Record, Candidate { record: new, probe }: Candidate) -> bool {
+fn has_grown(old: &Record, candidate: Candidate) -> bool {
+    let Candidate { record: new, probe } = candidate;
     let Some(text) = old.digest.as_ref().filter(|_| starts(old, new)) else { return false };
     if new.is_dump {
         return true;
@@ -267,11 +294,11 @@ fn has_grown(old: &Record, Candidate { record: new, probe }: Candidate) -> bool 
     microseconds_between(old, new).is_some_and(|gap| (0..=LONGEST_START_US).contains(&gap))
 }
 
-/// Moving to another file system may drop the fraction of a second.
-fn same_time(a: &Record, b: &Record) -> bool {
-    a.modified_us
-        .zip(b.modified_us)
-        .is_some_and(|(a, b)| a == b || a % 1_000_000 == 0 || b % 1_000_000 == 0)
+/// For two times within one second. Moving to another file system may drop the fraction of a second.
+fn same_time(old: &Record, new: &Record) -> bool {
+    let (Some(old_us), Some(new_us)) = (old.modified_us, new.modified_us) else { return false };
+    let is_whole_second = |micros: i64| micros % 1_000_000 == 0;
+    old_us == new_us || is_whole_second(old_us) || is_whole_second(new_us)
 }
 
 #[cfg(test)]

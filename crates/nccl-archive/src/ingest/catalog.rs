@@ -7,26 +7,33 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 
 use crate::archive::ledger::Record;
-use crate::source::{Digest, uncompressed_name};
+use crate::digest::{Digest, MarkKey};
+use crate::storage::uncompressed_name;
 
-struct Index<'l, K>(HashMap<K, Vec<&'l Record>>);
+struct Index<'l, K> {
+    records: HashMap<K, Vec<&'l Record>>,
+}
 
 impl<'l, K: Eq + Hash> Index<'l, K> {
     fn new(pairs: impl Iterator<Item = (K, &'l Record)>) -> Self {
-        let mut index = HashMap::<K, Vec<&Record>>::new();
+        let mut records = HashMap::<K, Vec<&Record>>::new();
         for (key, record) in pairs {
-            index.entry(key).or_default().push(record);
+            records.entry(key).or_default().push(record);
         }
-        Self(index)
+        Self { records }
     }
 
     fn get(&self, key: K) -> Vec<&'l Record> {
-        self.0.get(&key).cloned().unwrap_or_default()
+        self.records.get(&key).cloned().unwrap_or_default()
     }
 }
 
-/// A count of marks, and the last few of them.
-type Key<'l> = (usize, &'l [u8]);
+/// A digest's hash and length.
+#[derive(PartialEq, Eq, Hash)]
+struct Content {
+    hash: u64,
+    bytes: u64,
+}
 
 /// What stays the same when a file is moved.
 #[derive(PartialEq, Eq, Hash)]
@@ -39,12 +46,12 @@ struct Stamp<'l> {
 pub(super) struct Catalog<'l> {
     by_id: Index<'l, i64>,
     by_place: Index<'l, &'l str>,
-    by_content: Index<'l, (u64, u64)>,
+    by_content: Index<'l, Content>,
     by_stamp: Index<'l, Stamp<'l>>,
     /// Measured texts, by their last marks.
-    by_end: Index<'l, Key<'l>>,
+    by_end: Index<'l, MarkKey<'l>>,
     /// The same, by the marks at which some new file ends.
-    by_middle: Index<'l, Key<'l>>,
+    by_middle: Index<'l, MarkKey<'l>>,
     /// The counts in `by_end`'s keys, so that only these of a new file's marks are looked up.
     end_counts: BTreeSet<usize>,
 }
@@ -53,8 +60,8 @@ impl<'l> Catalog<'l> {
     /// Only [`Catalog::with_id`] finds the records of the ingest `run` itself.
     pub fn new(archived: &[&'l Record], new: &[&'l Record], run: i64) -> Self {
         let new_ids: HashSet<i64> = new.iter().map(|record| record.file_id).collect();
-        let new_ends: HashSet<Key> = new.iter().filter_map(|record| end(record)).collect();
-        let new_counts: BTreeSet<usize> = new_ends.iter().map(|(count, _)| *count).collect();
+        let new_ends: HashSet<MarkKey> = new.iter().filter_map(|record| end(record)).collect();
+        let new_counts: BTreeSet<usize> = new_ends.iter().map(|key| key.count).collect();
 
         let all = || archived.iter().copied();
         let relevant = all().filter(|old| old.holds_rows() || new_ids.contains(&old.file_id));
@@ -71,7 +78,7 @@ impl<'l> Catalog<'l> {
             by_content: Index::new(holders().filter_map(|old| Some((content(old)?, old)))),
             by_stamp: Index::new(met().filter(|old| !old.measured).map(|old| (stamp(old), old))),
             by_middle: Index::new(middles),
-            end_counts: by_end.0.keys().map(|(count, _)| *count).collect(),
+            end_counts: by_end.records.keys().map(|key| key.count).collect(),
             by_end,
         }
     }
@@ -105,15 +112,15 @@ impl<'l> Catalog<'l> {
     }
 }
 
-fn content(record: &Record) -> Option<(u64, u64)> {
-    record.digest.as_ref().map(|digest| (digest.hash, digest.bytes))
+fn content(record: &Record) -> Option<Content> {
+    record.digest.as_ref().map(|digest| Content { hash: digest.hash, bytes: digest.bytes })
 }
 
 fn stamp(record: &Record) -> Stamp<'_> {
     Stamp {
         name: record.location.rsplit('/').next().unwrap_or_default(),
         size: record.size,
-        modified_s: record.modified_us.map(|us| us / 1_000_000),
+        modified_s: record.modified_us.map(|micros| micros / 1_000_000),
     }
 }
 
@@ -121,11 +128,11 @@ fn measured_text(record: &Record) -> Option<&Digest> {
     record.digest.as_ref().filter(|_| record.measured && !record.is_dump)
 }
 
-fn end(record: &Record) -> Option<Key<'_>> {
+fn end(record: &Record) -> Option<MarkKey<'_>> {
     measured_text(record).and_then(|digest| digest.key(digest.mark_count()))
 }
 
-fn keys_at<'l>(record: &'l Record, counts: &BTreeSet<usize>) -> impl Iterator<Item = Key<'l>> {
+fn keys_at<'l>(record: &'l Record, counts: &BTreeSet<usize>) -> impl Iterator<Item = MarkKey<'l>> {
     measured_text(record).into_iter().flat_map(move |digest| {
         counts.range(..=digest.mark_count()).filter_map(move |&count| digest.key(count))
     })

@@ -62,7 +62,7 @@ impl Labelling {
     pub fn at(&self, line: Option<i64>) -> &LabelSet {
         let Some(line) = line else { return &self.latest };
         let begun = self.stretches.partition_point(|stretch| stretch.first_line <= line);
-        self.stretches.get(begun.saturating_sub(1)).map_or(&self.latest, |found| &found.labels)
+        self.stretches.get(begun.saturating_sub(1)).map_or(&self.latest, |stretch| &stretch.labels)
     }
 
     /// Gives every row these labels. Its others stay.

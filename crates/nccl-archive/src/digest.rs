@@ -1,5 +1,8 @@
 //! Digests of content, which tell later whether one file is another, or the start of another.
 //!
+//! A text is hashed a *piece* at a time: a line, or part of a long one. A *mark* is two bytes of the
+//! running hash after a piece, so a text that begins with another has the same first marks.
+//!
 //! `docs/archive-format.md` in the repository specifies them: archives hold them for ever.
 
 use std::io::{self, BufRead, Read};
@@ -7,8 +10,13 @@ use std::io::{self, BufRead, Read};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use crate::storage::uncompressed_name;
+
 /// A longer line is hashed in pieces, so that a file of one line has marks too.
 const PIECE_BYTES: usize = 256;
+const MARK_BYTES: usize = 2;
+/// A huge log keeps 2⁹ marks for each doubling of its length.
+const MARKS_PER_DOUBLING_LOG2: u32 = 9;
 /// So many marks together have 64 bits, which no two unrelated files share.
 const KEY_MARKS: usize = 4;
 /// Two records of a dump, whose time stamps belong to one run.
@@ -23,18 +31,28 @@ pub(crate) struct Digest {
     pub marks: Vec<u8>,
 }
 
+/// Stands for a text up to some mark.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct MarkKey<'d> {
+    /// How many marks that text has.
+    pub count: usize,
+    last_marks: &'d [u8],
+}
+
 impl Digest {
-    pub fn is(&self, other: &Digest) -> bool {
-        (self.hash, self.bytes) == (other.hash, other.bytes)
+    pub fn has_content_of(&self, other: &Digest) -> bool {
+        self.hash == other.hash && self.bytes == other.bytes
     }
 
     pub fn mark_count(&self) -> usize {
-        self.marks.len() / 2
+        self.marks.len() / MARK_BYTES
     }
 
     /// Stands for the text up to its `count`th mark.
-    pub fn key(&self, count: usize) -> Option<(usize, &[u8])> {
-        Some((count, self.marks.get(2 * count.checked_sub(KEY_MARKS)?..2 * count)?))
+    pub fn key(&self, count: usize) -> Option<MarkKey<'_>> {
+        let first = count.checked_sub(KEY_MARKS)?;
+        let last_marks = self.marks.get(MARK_BYTES * first..MARK_BYTES * count)?;
+        Some(MarkKey { count, last_marks })
     }
 
     /// Whether this text is the start of a longer one, as far as its marks reach.
@@ -46,22 +64,24 @@ impl Digest {
         members.retain(|member| member.bytes > 0);
         members.sort_unstable();
         members.dedup();
-        let words = members.iter().flat_map(|m| [m.name, m.bytes, m.head, m.hash]);
+        let words =
+            members.iter().flat_map(|member| [member.name, member.bytes, member.head, member.hash]);
         let marks: Vec<u8> = words.flat_map(u64::to_le_bytes).collect();
-        Self { hash: xxh3_64(&marks), bytes: members.iter().map(|m| m.bytes).sum(), marks }
+        Self {
+            hash: xxh3_64(&marks),
+            bytes: members.iter().map(|member| member.bytes).sum(),
+            marks,
+        }
     }
 
     /// Whether each file of this dump is the start of the same file in a larger one.
     pub fn starts_dump(&self, larger: &Digest) -> bool {
-        let theirs: Vec<Member> = larger.members().collect();
-        let starts = |own: Member| {
-            let Ok(at) = theirs.binary_search_by_key(&own.name, |other| other.name) else {
-                return false;
-            };
-            let same_head = own.head == theirs[at].head || own.bytes < HEAD_BYTES as u64;
-            own == theirs[at] || (own.bytes < theirs[at].bytes && same_head)
+        let later_members: Vec<Member> = larger.members().collect();
+        let has_later_state = |member: Member| {
+            let position = later_members.binary_search_by_key(&member.name, |later| later.name);
+            position.is_ok_and(|position| member.is_or_starts(&later_members[position]))
         };
-        self.bytes < larger.bytes && self.members().all(starts)
+        self.bytes < larger.bytes && self.members().all(has_later_state)
     }
 
     fn members(&self) -> impl Iterator<Item = Member> {
@@ -73,7 +93,7 @@ impl Digest {
     }
 }
 
-/// One file of a dump.
+/// One file of a dump: its length, and hashes of its name, its first bytes and all of it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Member {
     name: u64,
@@ -85,11 +105,16 @@ pub(crate) struct Member {
 impl Member {
     pub fn new(name: &str, content: &[u8]) -> Self {
         Self {
-            name: xxh3_64(super::uncompressed_name(name).as_bytes()),
+            name: xxh3_64(uncompressed_name(name).as_bytes()),
             bytes: content.len() as u64,
             head: xxh3_64(&content[..content.len().min(HEAD_BYTES)]),
             hash: xxh3_64(content),
         }
+    }
+
+    fn is_or_starts(&self, later: &Member) -> bool {
+        let has_same_head = self.head == later.head || self.bytes < HEAD_BYTES as u64;
+        self == later || (self.bytes < later.bytes && has_same_head)
     }
 }
 
@@ -103,6 +128,7 @@ pub(crate) struct Digesting<R> {
 struct State {
     digest: Digest,
     pieces: u64,
+    /// The start of a piece whose end has not been read yet.
     partial: Vec<u8>,
 }
 
@@ -112,10 +138,10 @@ impl State {
         loop {
             let room = PIECE_BYTES - self.partial.len();
             let line_end = memchr::memchr(b'\n', &bytes[..room.min(bytes.len())]);
-            let Some((mut piece, rest)) =
-                bytes.split_at_checked(line_end.map_or(room, |at| at + 1))
-            else {
-                return self.partial.extend_from_slice(bytes);
+            let piece_length = line_end.map_or(room, |end| end + 1);
+            let Some((mut piece, rest)) = bytes.split_at_checked(piece_length) else {
+                self.partial.extend_from_slice(bytes);
+                return;
             };
             if !self.partial.is_empty() {
                 self.partial.extend_from_slice(piece);
@@ -124,9 +150,8 @@ impl State {
             self.digest.hash = xxh3_64_with_seed(piece, self.digest.hash);
             self.partial.clear();
             self.pieces += 1;
-            // A huge log keeps 512 marks for each doubling of its length.
-            if self.pieces.trailing_zeros() + 9 >= self.pieces.ilog2() {
-                self.digest.marks.extend_from_slice(&self.digest.hash.to_le_bytes()[..2]);
+            if self.pieces.trailing_zeros() + MARKS_PER_DOUBLING_LOG2 >= self.pieces.ilog2() {
+                self.digest.marks.extend_from_slice(&self.digest.hash.to_le_bytes()[..MARK_BYTES]);
             }
             bytes = rest;
         }
@@ -138,15 +163,10 @@ impl<R: BufRead> Digesting<R> {
         Self { inner, state: State::default() }
     }
 
-    /// The hash and length of what has been read so far.
-    pub fn so_far(&self) -> Digest {
-        let Digest { hash, bytes, .. } = self.state.digest;
-        Digest { hash: xxh3_64_with_seed(&self.state.partial, hash), bytes, marks: Vec::new() }
-    }
-
+    /// The digest of what has been read.
     pub fn finish(self) -> Digest {
-        let ends = self.so_far();
-        Digest { marks: self.state.digest.marks, ..ends }
+        let State { digest, partial, .. } = self.state;
+        Digest { hash: xxh3_64_with_seed(&partial, digest.hash), ..digest }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use nccl_parse::Table;
 use nccl_parse::arrow::array::RecordBatch;
 
-use super::rows::{ints, value};
+use crate::archive::data::{int_at, ints};
 use crate::archive::ledger::Launches;
 
 #[derive(Default)]
@@ -19,18 +19,20 @@ pub(super) struct LaunchNotes {
 impl LaunchNotes {
     pub fn note(&mut self, table: Table, batch: &RecordBatch) {
         let Some(ids) = ints(batch, "file_id") else { return };
-        let (tests, lines) = (ints(batch, "test"), ints(batch, "line"));
+        let tests = ints(batch, "test");
+        let lines = ints(batch, "line");
         let ids = ids.values();
         match table {
             Table::Tests => {
                 for (row, &id) in ids.iter().enumerate() {
-                    let start = value(tests, row).zip(value(lines, row));
+                    let start = int_at(tests, row).zip(int_at(lines, row));
                     self.starts.entry(id).or_default().extend(start);
                 }
             }
             Table::Perf => {
-                for row in (0..ids.len()).filter(|&row| row == 0 || ids[row] != ids[row - 1]) {
-                    self.first_measured.entry(ids[row]).or_insert(value(tests, row));
+                let begins_file = |&row: &usize| row == 0 || ids[row] != ids[row - 1];
+                for row in (0..ids.len()).filter(begins_file) {
+                    self.first_measured.entry(ids[row]).or_insert(int_at(tests, row));
                 }
             }
             _ => {}

@@ -4,7 +4,7 @@ use std::io;
 
 use super::*;
 use crate::archive::ledger::Launches;
-use crate::source::{Digest, Digesting};
+use crate::digest::{Digest, Digesting};
 
 const HEADER: &str = "# start\n# sizes\n# rank 0\n# rank 1\n";
 const HEADER_LINES: i64 = 4;
@@ -93,7 +93,10 @@ fn a_shorter_file_is_an_earlier_state_only_if_it_is_older() {
     for (location, rows) in [("/a", ""), ("/a", "1\n"), ("/b", "1\n")] {
         let (newer, older) = (log(2, location, DAY + 1, rows), log(2, location, DAY - 1, rows));
         assert_eq!(verdict(&[&old], &newer, CONFIRMING), Verdict::Add);
-        assert_eq!(verdict(&[&old], &older, CONFIRMING), Verdict::Repeats(1));
+        assert_eq!(
+            verdict(&[&old], &older, CONFIRMING),
+            Verdict::Repeats { holder: 1, likeness: Likeness::EarlierState }
+        );
     }
 }
 
@@ -133,7 +136,10 @@ fn a_time_told_more_finely_makes_no_new_file() {
     let old = log(1, "/a", 1, "");
     let new = Record { modified_us: Some(1_250_000), ..log(2, "/a", 1, "") };
     let answers = Answers { presence: Presence::There, ..CONFIRMING };
-    assert_eq!(verdict(&[&old], &new, answers), Verdict::Repeats(1));
+    assert_eq!(
+        verdict(&[&old], &new, answers),
+        Verdict::Repeats { holder: 1, likeness: Likeness::Copy }
+    );
 }
 
 #[test]

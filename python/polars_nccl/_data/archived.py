@@ -61,12 +61,13 @@ class Archived:
         # A dump is a folder, and its own name may give a label.
         location = pl.col("location")
         path = pl.when(kind="npkit_dump").then(location + "/").otherwise(location)
-        names, values, self.unmatched_patterns = labelling.label(
-            files.select(path).to_series().to_list()
+        labels = labelling.label(files.select(path).to_series().to_list())
+        values = pl.DataFrame(
+            labels["values"], dict.fromkeys(labels["names"], pl.String), orient="row"
         )
-        labels = pl.DataFrame(values, dict.fromkeys(names, pl.String), orient="row")
-        self._new_labels = labels.with_columns(files["file_id"])
-        self.labels = list(dict.fromkeys([*self.labels, *names]))
+        self._new_labels = values.with_columns(files["file_id"])
+        self.labels = list(dict.fromkeys([*self.labels, *labels["names"]]))
+        self.unmatched_patterns = labels["unmatched"]
 
     def _stored(self, table: str) -> pl.LazyFrame:
         empty = empty_table(table, self._archive.labels)

@@ -109,16 +109,24 @@ class Dataset:
         """The runs with these values, in place of any earlier choice."""
         if not where:
             return self
+        unchosen = replace(self, selection=None, held={})
         # The problems of runs that turn out not to be chosen are not the user's concern.
-        everything = replace(
-            self, selection=None, counts_files_once=False, reporter=Reporter.silent()
-        )
-        return replace(self, selection=select(where, self.labels, everything.collect))
+        everything = replace(unchosen, counts_files_once=False, reporter=Reporter.silent())
+
+        def read(files: _native.Sources, wanted: Wanted) -> dict[str, pl.DataFrame]:
+            return replace(everything, files=files).collect(wanted)
+
+        return replace(unchosen, selection=select(where, self.labels, self.files, read))
 
     def holding(self, tables: Iterable[str]) -> Dataset:
         """The same, with these tables parsed now and kept, for several analyses in a row."""
         raw = replace(
-            self, archives=[], labels=self.files.labels, selection=None, reporter=Reporter.silent()
+            self,
+            files=self._chosen_files,
+            archives=[],
+            labels=self.files.labels,
+            selection=None,
+            reporter=Reporter.silent(),
         )
         return replace(self, held=raw.collect(dict.fromkeys(["problems", *tables])))
 
@@ -208,9 +216,14 @@ class Dataset:
                 problems = self._narrowed(archive.scan("problems"))
                 self._report(pl.concat(archive.stream("problems", problems)), tables, archive)
 
+    @property
+    def _chosen_files(self) -> _native.Sources:
+        """The raw files that can hold chosen rows."""
+        return self.files if self.selection is None else self.selection.files
+
     def _raw_batches(self, wanted: Wanted, expected_rows: int | None) -> Iterator[Batch]:
         """The raw files' rows, with the columns that choosing among them takes."""
-        if not self.files.file_count:
+        if not self._chosen_files.file_count:
             return
         unparsed = {table: wanted[table] for table in wanted if table not in self.held}
         if self.selection or self.archives:
@@ -218,13 +231,19 @@ class Dataset:
         for table in wanted:
             if table in self.held:
                 yield Batch(table, self.held[table])
-        if not unparsed:
+        if unparsed:
+            yield from self._parsed_batches(unparsed, wanted, expected_rows)
+        else:
             self._report(self._narrowed(self.held["problems"].lazy()).collect(), wanted)
-            return
+
+    def _parsed_batches(
+        self, unparsed: Wanted, wanted: Wanted, expected_rows: int | None
+    ) -> Iterator[Batch]:
+        """Parses the tables of `wanted` that are not held, and tells of the problems on the way."""
         problems: list[pl.DataFrame] = []
         request = {**unparsed, "problems": None}
         try:
-            for batch in parse(self.files, request, self.progress, expected_rows):
+            for batch in parse(self._chosen_files, request, self.progress, expected_rows):
                 if batch.table == "problems":
                     problems.append(self._narrowed(batch.frame.lazy()).collect())
                     if self.reporter.strict:
@@ -260,7 +279,7 @@ class Dataset:
 
     def _archived_ids(self) -> list[pl.Series]:
         """For each archive, the chosen files' ids, where some other part could hold them too."""
-        has_several_parts = len(self.archives) > 1 or self.files.file_count > 0
+        has_several_parts = len(self.archives) > 1 or self._chosen_files.file_count > 0
         if not (self.counts_files_once and has_several_parts):
             return []
         ids = []

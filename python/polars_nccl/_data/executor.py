@@ -8,6 +8,7 @@ from polars_nccl import _native
 
 # An executor does not say how many workers it has. Spare tasks also even out their speeds.
 TASKS = 64
+_MOST_SUBMITTED = 16 * TASKS
 
 
 class _Secrets:
@@ -32,21 +33,23 @@ def distribute(
     watch: Callable[[int, int], None],
 ) -> None:
     """Hands out the tasks and accepts their results, until all are committed."""
-    secrets, attempts = _Secrets(storage_options), count()
+    secrets = _Secrets(storage_options)
+    attempts = count()
     sizes = ingest.task_bytes()
-    waiting, done = list(range(len(sizes)))[::-1], 0
+    waiting = list(reversed(range(len(sizes))))
+    done_bytes = 0
     running: dict[Future[str], int] = {}
     try:
         while waiting or running:
-            while waiting and len(running) < 16 * TASKS:
+            while waiting and len(running) < _MOST_SUBMITTED:
                 number = waiting.pop()
                 task = ingest.task(number)
                 running[executor.submit(_work, task, secrets, next(attempts))] = number
             for future in wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done:
-                again = ingest.accept(future.result())
-                done += sizes[running.pop(future)] - sum(sizes[number] for number in again)
-                waiting += again
-            watch(done, sum(sizes))
+                lost = ingest.accept(future.result())
+                done_bytes += sizes[running.pop(future)] - sum(sizes[number] for number in lost)
+                waiting += lost
+            watch(done_bytes, sum(sizes))
     finally:
         for future in running:
             future.cancel()

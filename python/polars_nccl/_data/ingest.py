@@ -19,16 +19,6 @@ from polars_nccl._data.dataset import Dataset, ScanOptions, Source
 from polars_nccl._data.executor import TASKS, distribute
 from polars_nccl._data.raw import Progress, no_progress
 
-_COMMIT_SECONDS = 10.0
-_PROBLEMS = {
-    "file": pl.String,
-    "file_id": pl.Int64,
-    "severity": pl.String,
-    "code": pl.String,
-    "line": pl.Int64,
-    "message": pl.String,
-}
-
 
 @dataclass(frozen=True, kw_only=True)
 class IngestReport:
@@ -98,21 +88,26 @@ def ingest(
     settings = SimpleNamespace(
         reparse=reparse,
         strict=dataset.reporter.strict,
-        commit_seconds=_COMMIT_SECONDS,
+        commit_seconds=None,
         storage=dataset.storage.native,
     )
     if executor is None:
-        done = _native.ingest(dataset.files, location, settings, dataset.progress)
+        report = _native.ingest(dataset.files, location, settings, dataset.progress)
     else:
         under_way = _native.Ingest(dataset.files, location, settings, TASKS)
         try:
             distribute(under_way, executor, dataset.storage.options, dataset.progress)
         finally:
-            done = under_way.close()
-    dataset.reporter.report(pl.DataFrame(done["problems"], _PROBLEMS, orient="row"))
-    _warn_of_ignored(done["ignored_labels"])
+            report = under_way.close()
+    if report["problems"]:
+        problems = pl.concat(pl.DataFrame(batch) for batch in report["problems"])
+        dataset.reporter.report(problems.sort("file", maintain_order=True))
+    _warn_of_ignored(report["ignored_labels"])
     return IngestReport(
-        added=done["added"], replaced=done["replaced"], skipped=done["skipped"], rows=done["rows"]
+        added=report["added"],
+        replaced=report["replaced"],
+        skipped=report["skipped"],
+        rows=report["rows"],
     )
 
 
@@ -158,5 +153,4 @@ def compact(
     CompactReport(merged=10, written=5, leftovers=0)
     """
     storage = Storage(storage_options).native
-    merged, written, leftovers = _native.compact(local_path(archive), storage, progress)
-    return CompactReport(merged=merged, written=written, leftovers=leftovers)
+    return CompactReport(**_native.compact(local_path(archive), storage, progress))

@@ -2,16 +2,20 @@
 
 A condition names a label or `file`, a fact of a launch such as `gpu`, or a column of `perf` such
 as `size_bytes`. Several values of one name are alternatives, and different names must all hold.
+The labels of raw files are known from their paths, so those that they rule out are never opened.
 """
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
+from polars_nccl import _native
 from polars_nccl._base.errors import InputError
 from polars_nccl._base.lazy import pl
-from polars_nccl._base.text import listed
+from polars_nccl._base.text import counted, listed
 from polars_nccl._data.labels import has_value, resolve
 from polars_nccl._data.launches import (
     LAUNCH,
@@ -26,9 +30,12 @@ from polars_nccl._data.schemas import Wanted, empty_table, merged
 Where = Mapping[str, object]
 Conditions = Mapping[str, Sequence[object]]
 """For each column, the values that it may have."""
-Reader = Callable[[Wanted], Mapping[str, "pl.DataFrame"]]
+Reader = Callable[[_native.Sources, Wanted], Mapping[str, "pl.DataFrame"]]
+"""Gives tables of these raw files and of all the source's archives."""
 
 _VALUES_SHOWN = 20
+
+_logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +44,8 @@ class Selection:
 
     names: Collection[str]
     """The columns that it names."""
+    files: _native.Sources
+    """The raw files that its labels leave to be read."""
     by_label: pl.Expr
     """Holds for the kept rows of any table."""
     launches: pl.DataFrame | None = None
@@ -60,28 +69,56 @@ class Selection:
         return perf if self.by_measurement is None else perf.filter(self.by_measurement)
 
 
-def select(where: Where, labels: Sequence[str], read: Reader) -> Selection:
-    """Resolves `where` against a source with these labels, whose tables `read` gives."""
+def select(where: Where, labels: Sequence[str], files: _native.Sources, read: Reader) -> Selection:
+    """Resolves `where` against a source with these labels and raw files."""
     own = ["file", *labels]
     facts = [*_columns("tests"), "modified_at", *filter(is_setting, where)]
     known = list(dict.fromkeys([*own, *facts, *_columns("perf")]))
     conditions = {resolve(name, known): _alternatives(value) for name, value in where.items()}
     of_labels = {name: values for name, values in conditions.items() if name in own}
-    by_label = _all_hold(of_labels, dict.fromkeys(own, pl.String()))
-    if len(of_labels) == len(conditions):
-        _matching(_labelled(read, own), conditions)
-        return Selection(names=conditions, by_label=by_label)
-
     of_rows = {name: values for name, values in conditions.items() if name not in (*own, *facts)}
-    candidates = _launch_facts(read, [name for name in conditions if name not in own], of_rows)
-    kept = _matching(candidates, conditions)
+    other_names = [name for name in conditions if name not in own]
+    by_label = _all_hold(of_labels, dict.fromkeys(own, pl.String()))
+    chosen = _files_with(by_label, own, files) if of_labels else files
+
+    def matches(among: _native.Sources) -> pl.DataFrame:
+        if other_names:
+            return _matching(_launch_facts(read, among, other_names, of_rows), conditions)
+        return _matching(_labelled(read, among, own), conditions)
+
+    def checked_matches() -> pl.DataFrame:
+        if chosen.file_count < files.file_count:
+            # The message lists the values that there are, so it must come from all the files.
+            with suppress(InputError):
+                return matches(chosen)
+        return matches(files)
+
+    if not other_names:
+        if not chosen.any_recognised():
+            checked_matches()
+        return Selection(names=conditions, files=chosen, by_label=by_label)
+
+    kept = checked_matches()
     by_measurement = _all_hold(of_rows, kept.schema, same_spelling()) if of_rows else None
     return Selection(
         names=conditions,
+        files=chosen,
         by_label=by_label,
         launches=kept.select(LAUNCH).unique(),
         by_measurement=by_measurement,
     )
+
+
+def _files_with(by_label: pl.Expr, names: Sequence[str], files: _native.Sources) -> _native.Sources:
+    """The raw files whose labels meet a condition on these columns. None of them is opened."""
+    listing = pl.DataFrame(files.listing())
+    # Only archives have these.
+    absent = [name for name in names if name not in listing.columns]
+    listing = listing.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
+    chosen = files.only(listing.filter(by_label)["file_id"].to_list())
+    if skipped := files.file_count - chosen.file_count:
+        _logger.debug("skipped %s: `where` asks for other labels", counted(skipped, "file"))
+    return chosen
 
 
 def _columns(table: str) -> list[str]:
@@ -94,19 +131,21 @@ def _alternatives(value: object) -> list[object]:
     return [value]
 
 
-def _labelled(read: Reader, columns: Sequence[str]) -> pl.DataFrame:
+def _labelled(read: Reader, files: _native.Sources, columns: Sequence[str]) -> pl.DataFrame:
     """The labels of recognised files and of launches, which a log that grew may have apart."""
-    tables = read({"files": [*columns, "kind"], "tests": columns, "problems": columns})
+    tables = read(files, {"files": [*columns, "kind"], "tests": columns, "problems": columns})
     labelled = [tables["files"].drop_nulls("kind"), tables["tests"], tables["problems"]]
     return pl.concat(frame.select(columns) for frame in labelled).unique()
 
 
-def _launch_facts(read: Reader, names: Sequence[str], of_rows: Collection[str]) -> pl.DataFrame:
+def _launch_facts(
+    read: Reader, files: _native.Sources, names: Sequence[str], of_rows: Collection[str]
+) -> pl.DataFrame:
     """A row for each launch, or for each of its measurements if some of their columns are named."""
     wanted = merged(SETTING_COLUMNS, {"tests": None, "files": ["file_id", "modified_at"]})
     if of_rows:
         wanted["perf"] = [*LAUNCH, "collective", "dtype", "redop", *of_rows]
-    tables = {name: frame.lazy() for name, frame in read(wanted).items()}
+    tables = {name: frame.lazy() for name, frame in read(files, wanted).items()}
     times = tables["files"].select("file_id", "modified_at")
     launches = tables["tests"].join(times, "file_id", "left")
     settings = [name for name in names if is_setting(name)]

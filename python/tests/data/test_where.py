@@ -5,6 +5,7 @@ import gzip
 import pytest
 
 import polars_nccl as pn
+from polars_nccl._data.dataset import Dataset
 from tests.support import damaged_log, log, write
 
 
@@ -101,3 +102,20 @@ def test_raw_files_and_their_archive_have_the_same_status(tmp_path, cli, strict)
         ]
         assert statuses == [0, 1 if strict else 0, 1]
         assert cli("sql", "SELECT code FROM problems", source).status == 1
+
+
+@pytest.mark.parametrize("where", [{"site": "b"}, {"site": "b", "nranks": 3}])
+def test_files_with_other_labels_are_never_read(tmp_path, where):
+    write(tmp_path / "site=a/1.log", log())
+    chosen = write(tmp_path / "site=b/1.log", log([(64, 2.0)], hosts="xyz"))
+    totals = set()
+    dataset = Dataset.open(tmp_path, lambda _, total: totals.add(total), where=where)
+    for reader in (dataset, dataset.holding(["perf"])):
+        assert reader.collect({"perf": ["size_bytes"]})["perf"]["size_bytes"].to_list() == [64]
+    assert totals == {chosen.stat().st_size}
+
+
+def test_a_label_may_be_an_archives_alone(tmp_path):
+    pn.ingest(write(tmp_path / "a.log", log([(8, 1.0)])), tmp_path / "archive", tags={"night": 1})
+    sources = [tmp_path / "archive", write(tmp_path / "b.log", log([(64, 2.0)]))]
+    assert pn.scan(sources, where={"night": 1}).collect()["size_bytes"].to_list() == [8]

@@ -12,8 +12,8 @@ use pyo3::prelude::*;
 
 use crate::batches::Batches;
 use crate::error::{exception, input_error, internal_error};
-use crate::table::table;
 use crate::storage::Storage;
+use crate::table::table;
 
 /// Holds the XML as text, from which a tree can be borrowed in microseconds.
 #[pyclass(frozen)]

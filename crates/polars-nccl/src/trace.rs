@@ -49,9 +49,17 @@ impl Sink {
     }
 }
 
+fn write_error(cause: io::Error) -> PyErr {
+    // The command line ends quietly on Python's own `BrokenPipeError`.
+    if cause.kind() == io::ErrorKind::BrokenPipe {
+        return cause.into();
+    }
+    io_error(&cause, format!("could not write the trace: {cause}"))
+}
+
 fn trace_error(error: Error) -> PyErr {
     match error {
-        Error::Io(cause) => cause.into(),
+        Error::Io(cause) => write_error(cause),
         // The package chooses the columns, not its user.
         other => internal_error(other),
     }
@@ -142,7 +150,7 @@ impl TraceWriter {
         for TraceProcess { file_id, rank, pid, name, offset_ns } in plan.processes {
             processes.insert(RankId { file_id, rank }, Process { pid, name, offset_ns });
         }
-        let file = File::create(path)?;
+        let file = File::create(path).map_err(write_error)?;
         let sink = if plan.gzip {
             Sink::Gzip(Box::new(GzEncoder::new(file, Compression::new(GZIP_LEVEL))))
         } else {
@@ -167,7 +175,7 @@ impl TraceWriter {
     fn finish(&mut self) -> PyResult<TraceCounts> {
         let writer = self.0.take().ok_or_else(already_finished)?;
         let (sink, counts) = writer.finish().map_err(trace_error)?;
-        sink.finish()?;
+        sink.finish().map_err(write_error)?;
         Ok(TraceCounts { drawn: counts.drawn, timeless: counts.timeless })
     }
 }

@@ -1,7 +1,7 @@
 //! Scans folders of NCCL result files in parallel, and archives them as Parquet.
 //!
 //! [`Sources::find`] lists and labels files. [`Sources::scan`] parses them into Arrow batches, and
-//! [`ingest`] writes their tables to an [`Archive`].
+//! [`ingest()`] writes their tables to an [`Archive`].
 //!
 //! ```no_run
 //! use nccl_archive::nccl_parse::{Request, Table};

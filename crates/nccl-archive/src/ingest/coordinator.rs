@@ -53,11 +53,9 @@ impl Default for IngestOptions {
     }
 }
 
-/// An ingest under way, for a caller who runs its tasks elsewhere. [`ingest`] does it all here.
+/// An ingest under way, for a caller who runs its tasks elsewhere. `ingest` does it all here.
 ///
 /// Dropping it deletes what is staged and not committed.
-///
-/// [`ingest`]: super::workers::ingest
 pub struct Ingest {
     pub(super) holdings: Holdings,
     pub(super) plan: Arc<Plan>,

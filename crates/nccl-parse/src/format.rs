@@ -1,49 +1,37 @@
-//! The registry of formats. A new one is a module and an entry in [`FORMATS`].
+//! What the reader of a format gets, and what it gives back. The readers are in `formats`.
 
-use std::io::{self, BufRead};
-
+use crate::input::Input;
 use crate::problem::Problems;
 use crate::table::Sink;
-use crate::{perf, text, xml};
 
-/// What a file turned out to be.
+/// The reader of one format.
+///
+/// It may look as far into the input as it needs, with [`Input::head`] and [`Input::peek`], and then
+/// decline the file. In that case it must have taken nothing and written nothing.
+pub(crate) type Format = fn(&mut Input, &mut Output) -> Claim;
+
+/// A reader's answer when it is offered a file or a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Kind {
-    /// Text that holds nccl-tests or rccl-tests output.
-    NcclTests,
-    /// The file that nccl-tests writes for `-J`.
-    NcclTestsJson,
-    /// The file that rccl-tests writes for `-Z json`.
-    RcclTestsJson,
-    /// The file that rccl-tests writes for `-Z csv`.
-    RcclTestsCsv,
-    /// A folder of NPKit's files.
-    NpkitDump,
-    /// A topology, as `NCCL_TOPO_DUMP_FILE` writes and `NCCL_TOPO_FILE` reads it.
-    TopologyXml,
-    /// The same for graphs.
-    GraphXml,
-    /// Text with NCCL's debug records, but without nccl-tests output.
-    NcclLog,
-    /// The JSON lines of NCCL Inspector.
-    NcclInspector,
+#[must_use]
+pub(crate) enum Claim {
+    /// It was this reader's, and has been read.
+    Taken,
+    /// The next reader should try it.
+    Declined,
 }
 
+/// What a file turned out to be. `docs/tables.md` in the repository lists the kinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kind(&'static str);
+
 impl Kind {
-    /// The value of `files.kind`.
+    pub(crate) const fn new(name: &'static str) -> Self {
+        Self(name)
+    }
+
+    /// The value of `files.kind`, such as `nccl_tests`.
     pub fn name(self) -> &'static str {
-        match self {
-            Kind::NcclTests => "nccl_tests",
-            Kind::NcclTestsJson => "nccl_tests_json",
-            Kind::RcclTestsJson => "rccl_tests_json",
-            Kind::RcclTestsCsv => "rccl_tests_csv",
-            Kind::NpkitDump => "npkit_dump",
-            Kind::TopologyXml => "topology_xml",
-            Kind::GraphXml => "graph_xml",
-            Kind::NcclLog => "nccl_log",
-            Kind::NcclInspector => "nccl_inspector",
-        }
+        self.0
     }
 }
 
@@ -51,16 +39,12 @@ impl Kind {
 pub(crate) struct Output<'s, 'a> {
     pub sink: &'s mut Sink<'a>,
     pub problems: Problems,
-    /// Set as soon as it is known, so that it survives a failure to read the rest.
+    /// `None` until something in the file is recognised.
     pub kind: Option<Kind>,
 }
 
-pub(crate) struct Format {
-    /// Looks at the first bytes of a file, which are already UTF-8.
-    pub recognises: fn(&[u8]) -> bool,
-    pub read: fn(&mut dyn BufRead, &mut Output) -> io::Result<()>,
+impl<'s, 'a> Output<'s, 'a> {
+    pub fn new(sink: &'s mut Sink<'a>) -> Self {
+        Self { sink, problems: Problems::default(), kind: None }
+    }
 }
-
-/// The first match wins. Logs come last: their content can begin anywhere in a file.
-pub(crate) const FORMATS: &[Format] =
-    &[perf::json::FORMAT, perf::rccl::JSON, perf::rccl::CSV, xml::FORMAT, text::FORMAT];

@@ -22,24 +22,29 @@
 //! assert_eq!(rows, 1);
 //! ```
 
+// From the bottom up: `table` builds batches and knows no format, and `text` splits lines and words
+// and knows nothing of NCCL. `format` says what a reader gets and gives, `formats` holds the readers
+// and their one list, and `parser` runs that list on each file.
 mod format;
-mod logs;
-mod npkit;
+mod formats;
+mod input;
 mod parallel;
 mod parser;
-mod perf;
 mod problem;
+mod record;
+mod request;
 mod runs;
 pub mod secrets;
 mod table;
 mod text;
-mod xml;
+mod threads;
 
 pub use arrow;
 pub use format::Kind;
-pub use npkit::{Dump, NpkitEvents};
+pub use formats::npkit::{Dump, NpkitEvents};
+pub use formats::xml::{TopologyError, topology};
 pub use parser::{Outcome, Parser};
+pub use request::Request;
 pub use runs::runs;
-pub use table::{Emit, Origin, Request, Table};
+pub use table::{Emit, Origin, Table};
 pub use text::decode::decode;
-pub use xml::topology;

@@ -1,17 +1,19 @@
 //! The entry point: from a file's bytes to its rows in every table.
+//!
+//! The parser decodes the bytes, offers them to the formats, and then writes what every file gets:
+//! its problems and its row in `files`. What holds for all formats belongs here.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead};
 use std::sync::Arc;
 
-use encoding_rs_io::DecodeReaderBytes;
-
-use crate::format::{FORMATS, Kind, Output};
-use crate::npkit::{self, Dump};
-use crate::problem::{Code, Problems};
-use crate::table::{Emit, FileRow, Origin, Request, Sink};
-
-/// How much of a file's start decides its format.
-pub(crate) const HEAD_BYTES: usize = 1024;
+use crate::format::{Kind, Output};
+use crate::formats;
+use crate::formats::npkit::Dump;
+use crate::input::Input;
+use crate::problem::UNREADABLE_FILE;
+use crate::request::Request;
+use crate::table::{Emit, FileRow, Origin, Sink};
+use crate::text::decode::decode;
 
 /// What became of one file.
 #[derive(Clone, Copy, Debug)]
@@ -27,34 +29,39 @@ pub struct Outcome {
 
 /// Parses files one after another, gathering their rows into shared batches.
 pub struct Parser<'a> {
+    request: &'a Request,
     sink: Sink<'a>,
 }
 
 impl<'a> Parser<'a> {
     /// A parser that hands the requested tables to `emit`.
     pub fn new(request: &'a Request, emit: &'a mut Emit<'a>) -> Self {
-        Self { sink: Sink::new(request, emit) }
+        Self { request, sink: Sink::new(&request.selection, emit) }
     }
 
     /// Reads one file.
     ///
-    /// If `input` fails, the rows so far are kept and the failure becomes a problem.
-    pub fn parse(&mut self, origin: Origin, input: &mut dyn BufRead) -> Outcome {
-        self.record(origin, |output| read(input, output))
+    /// If `bytes` fails, the rows so far are kept and the failure becomes a problem.
+    pub fn parse(&mut self, origin: Origin, bytes: &mut dyn BufRead) -> Outcome {
+        self.record(origin, |output| {
+            let mut content = decode(bytes);
+            let mut input = Input::new(&mut content);
+            formats::read(&mut input, output);
+            if let Some(error) = input.into_error() {
+                output.problems.add_unreadable(error);
+            }
+        })
     }
 
     /// Reads an NPKit dump. On a thread of a rayon pool, a large one is spread over that pool.
     pub fn parse_dump(&mut self, origin: Origin, dump: &Dump) -> Outcome {
-        let given = self.sink.request().npkit_events.as_ref();
-        self.record(origin, |output| {
-            npkit::read(dump, given, output);
-            Ok(())
-        })
+        let given_events = self.request.npkit_events.as_ref();
+        self.record(origin, |output| dump.read_into(given_events, output))
     }
 
     /// Records a file that could not be opened.
     pub fn unreadable(&mut self, origin: Origin, error: io::Error) -> Outcome {
-        self.record(origin, |_| Err(error))
+        self.record(origin, |output| output.problems.add_unreadable(error))
     }
 
     /// Emits the rows that have not filled a batch.
@@ -62,25 +69,15 @@ impl<'a> Parser<'a> {
         self.sink.flush_all();
     }
 
-    fn record(
-        &mut self,
-        origin: Origin,
-        read: impl FnOnce(&mut Output) -> io::Result<()>,
-    ) -> Outcome {
+    /// Lets `read` write one file's rows, and adds its problems and its row in `files`.
+    fn record(&mut self, origin: Origin, read: impl FnOnce(&mut Output)) -> Outcome {
         let origin = Arc::new(origin);
         self.sink.begin(Arc::clone(&origin));
-        let mut output = Output { sink: &mut self.sink, problems: Problems::default(), kind: None };
-        if let Err(error) = read(&mut output) {
-            output
-                .problems
-                .add(Code::UnreadableFile, None, || format!("could not read the file: {error}"));
-        }
+        let mut output = Output::new(&mut self.sink);
+        read(&mut output);
         let Output { problems, kind, .. } = output;
-        let outcome = Outcome {
-            kind,
-            whole: !problems.has(Code::UnreadableFile),
-            measured: self.sink.measured(),
-        };
+        let outcome =
+            Outcome { kind, whole: !problems.has(UNREADABLE_FILE), measured: self.sink.measured() };
         problems.write(&mut self.sink);
         self.sink.push(FileRow {
             kind: kind.map(Kind::name),
@@ -90,25 +87,4 @@ impl<'a> Parser<'a> {
         });
         outcome
     }
-}
-
-fn read(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
-    // A first byte like this may open a byte-order mark. Other files skip the decoder's copy.
-    if matches!(input.fill_buf()?.first(), Some(0xEF | 0xFE | 0xFF)) {
-        return dispatch(&mut BufReader::new(DecodeReaderBytes::new(input)), output);
-    }
-    dispatch(input, output)
-}
-
-fn dispatch(input: &mut dyn BufRead, output: &mut Output) -> io::Result<()> {
-    let format_of = |head: &[u8]| FORMATS.iter().find(|format| (format.recognises)(head));
-    if let Some(head) = input.fill_buf()?.get(..HEAD_BYTES) {
-        return format_of(head).map_or(Ok(()), |format| (format.read)(input, output));
-    }
-    let mut head = Vec::with_capacity(HEAD_BYTES);
-    let filled = input.take(HEAD_BYTES as u64).read_to_end(&mut head);
-    if let Some(format) = format_of(&head) {
-        (format.read)(&mut head.as_slice().chain(input), output)?;
-    }
-    filled.map(drop)
 }

@@ -1,47 +1,31 @@
-//! The catalogue of problems, and their collection per file.
+//! What could not be read in a file, gathered for the `problems` table.
+//!
+//! Readers never fail: they note a problem and go on. Each declares the [`Code`]s that are its own,
+//! and those that any format may need stand here.
+
+use std::fmt::Display;
 
 use crate::secrets;
 use crate::table::{ProblemRow, Sink};
+use crate::text::fault::Fault;
 
-macro_rules! codes {
-    ($($variant:ident $name:literal $severity:literal,)+) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum Code { $($variant,)+ }
-
-        impl Code {
-            fn name_and_severity(self) -> (&'static str, &'static str) {
-                match self { $(Code::$variant => ($name, $severity),)+ }
-            }
-        }
-    };
+/// A kind of problem. Its name is stable, because users filter on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Code {
+    name: &'static str,
+    severity: &'static str,
 }
 
-// An error means that a file was not read to its end, a warning that part of it was lost or is in
-// doubt. The names are stable: users filter on them.
-codes! {
-    UnreadableFile "unreadable_file" "error",
-    LineTooLong "line_too_long" "warning",
-    MalformedJson "malformed_json" "warning",
-    UnknownLayout "unknown_layout" "warning",
-    RowWithoutHeader "row_without_header" "warning",
-    UnreadableRow "unreadable_row" "warning",
-    IncompleteRow "incomplete_row" "warning",
-    UnreadableDevice "unreadable_device" "warning",
-    DeviceListMismatch "device_list_mismatch" "warning",
-    AverageMismatch "average_mismatch" "warning",
-    IndependentCopies "independent_copies" "warning",
-    MalformedXml "malformed_xml" "warning",
-    CutLogLine "cut_log_line" "warning",
-    NpkitZeroRecords "npkit_zero_records" "warning",
-    NpkitUnpaired "npkit_unpaired" "warning",
-    NpkitSharedBuffer "npkit_shared_buffer" "warning",
-    NpkitBufferFull "npkit_buffer_full" "warning",
-    NpkitPartialRecord "npkit_partial_record" "warning",
-    NpkitMissingClock "npkit_missing_clock" "warning",
-    NpkitEmptyDump "npkit_empty_dump" "warning",
-    NpkitUnknownEvents "npkit_unknown_events" "warning",
-    NpkitWrongEvents "npkit_wrong_events" "warning",
+impl Code {
+    /// A problem that means that part of a file was lost or is in doubt.
+    pub const fn warning(name: &'static str) -> Self {
+        Self { name, severity: "warning" }
+    }
 }
+
+/// The only error: a file was not read to its end.
+pub(crate) const UNREADABLE_FILE: Code = Code { name: "unreadable_file", severity: "error" };
+pub(crate) const MALFORMED_JSON: Code = Code::warning("malformed_json");
 
 struct Problem {
     code: Code,
@@ -56,10 +40,12 @@ struct Problem {
 pub(crate) struct Problems(Vec<Problem>);
 
 impl Problems {
+    /// Notes one case. Only the first case of a code has its message made.
     pub fn add(&mut self, code: Code, line: Option<i64>, message: impl FnOnce() -> String) {
         self.add_many(code, line, 1, message);
     }
 
+    /// Notes `count` cases, which may be none.
     pub fn add_many(
         &mut self,
         code: Code,
@@ -75,8 +61,14 @@ impl Problems {
     }
 
     /// Notes where a document broke off.
-    pub fn add_fault(&mut self, code: Code, line: i64, reason: &str) {
-        self.add(code, Some(line), || format!("kept what comes before this fault: {reason}"));
+    pub fn add_fault(&mut self, code: Code, fault: &Fault) {
+        let Fault { line, reason } = fault;
+        self.add(code, Some(*line), || format!("kept what comes before this fault: {reason}"));
+    }
+
+    /// Notes why the rest of the file was not read.
+    pub fn add_unreadable(&mut self, reason: impl Display) {
+        self.add(UNREADABLE_FILE, None, || format!("could not read the file: {reason}"));
     }
 
     pub fn has(&self, code: Code) -> bool {
@@ -92,10 +84,9 @@ impl Problems {
 
     pub fn write(self, sink: &mut Sink) {
         for problem in self.0 {
-            let (code, severity) = problem.code.name_and_severity();
             sink.push(ProblemRow {
-                severity: Some(severity),
-                code: Some(code),
+                severity: Some(problem.code.severity),
+                code: Some(problem.code.name),
                 line: problem.line,
                 count: Some(problem.count),
                 message: Some(&secrets::mask(&problem.message)),
@@ -106,11 +97,12 @@ impl Problems {
 
 /// A short quotation of a file's text for a message, with runs of blanks closed up.
 pub(crate) fn quote(text: &str) -> String {
-    const MOST: usize = 120;
+    const MOST_CHARS: usize = 120;
     // Before the cut, which could part a secret from what gives it away.
     let text = secrets::mask(text);
     let mut chars =
         text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
-    let shown: String = chars.by_ref().take(MOST).collect();
-    format!("\"{shown}{}\"", if chars.next().is_some() { "…" } else { "" })
+    let shown: String = chars.by_ref().take(MOST_CHARS).collect();
+    let ellipsis = if chars.next().is_some() { "…" } else { "" };
+    format!("\"{shown}{ellipsis}\"")
 }

@@ -16,6 +16,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::text::pattern::pattern;
+
 const MASK: &str = "***";
 
 /// `text` with each secret in it replaced by `***`.
@@ -27,15 +29,15 @@ pub fn mask(text: &str) -> Cow<'_, str> {
     }
     secrets.sort_by_key(|secret| secret.start);
     let mut masked = String::new();
-    let mut done = 0;
+    let mut copied = 0;
     for secret in secrets {
-        if secret.start >= done {
-            masked.push_str(&text[done..secret.start]);
+        if secret.start >= copied {
+            masked.push_str(&text[copied..secret.start]);
             masked.push_str(MASK);
         }
-        done = done.max(secret.end);
+        copied = copied.max(secret.end);
     }
-    masked.push_str(&text[done..]);
+    masked.push_str(&text[copied..]);
     Cow::Owned(masked)
 }
 
@@ -79,10 +81,6 @@ pub fn mask_command(arguments: &[String]) -> Vec<String> {
     masked
 }
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a constant pattern")
-}
-
 fn is_name(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
 }
@@ -94,18 +92,18 @@ fn named_secrets(text: &str) -> Vec<Range<usize>> {
     if !names::may_occur_in(text) {
         return secrets;
     }
-    let mut done = 0;
-    while let Some(name) = NAME.find_at(text, done) {
-        done = name.end();
+    let mut position = 0;
+    while let Some(name) = NAME.find_at(text, position) {
+        position = name.end();
         if names::is_secret(name.as_str(), MASK)
             && let Some(value) = value_after(text, name.range())
         {
-            let found = &text[value.clone()];
-            if found.starts_with(MASK) {
+            let value_text = &text[value.clone()];
+            if value_text.starts_with(MASK) {
                 // Masking twice must not take the punctuation after the mask.
-                done = value.start + MASK.len();
-            } else if names::is_secret(name.as_str(), found) {
-                done = value.end;
+                position = value.start + MASK.len();
+            } else if names::is_secret(name.as_str(), value_text) {
+                position = value.end;
                 secrets.push(value);
             }
         }
@@ -177,8 +175,8 @@ fn unnamed_secrets(text: &str) -> Vec<Range<usize>> {
     if !text.contains('@') && !HINT.is_match(text) {
         return Vec::new();
     }
-    let found = SHAPES.iter().flat_map(|shape| shape.captures_iter(text));
-    found
+    let matches = SHAPES.iter().flat_map(|shape| shape.captures_iter(text));
+    matches
         .filter_map(|groups| Some(groups.get(1)?.range()))
         // A container's `image:tag@sha256:…` only looks like a login.
         .filter(|secret| !text[secret.end..].starts_with("@sha256:"))

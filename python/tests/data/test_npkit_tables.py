@@ -192,7 +192,8 @@ def test_half_a_sync_names_the_missing_flag(tmp_path):
 
 def test_an_id_with_two_meanings_follows_what_is_open(tmp_path):
     # In this release, 46 ends a NOP and begins a MULTI_LOAD_REDUCE_STORE.
-    lines = (ROOT / "crates/nccl-parse/src/npkit/events.tsv").read_text().split("v0.6.0\n")[1]
+    events = ROOT / "crates/nccl-parse/src/formats/npkit/events.tsv"
+    lines = events.read_text().split("v0.6.0\n")[1]
     ids = {name: cells for name, *cells in map(str.split, lines.split("@")[0].splitlines())}
     order = [*ids["EXECUTOR_NOP"], *ids["EXECUTOR_MULTI_LOAD_REDUCE_STORE"]]
     assert order[1] == order[2]

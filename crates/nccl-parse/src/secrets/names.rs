@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::pattern;
+use crate::text::pattern::pattern;
 
 /// These mean a secret at the end of any word, as in `PGPASSWORD`.
 const ENDINGS: [&str; 15] = [

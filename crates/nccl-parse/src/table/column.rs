@@ -1,4 +1,7 @@
 //! Column builders that cost nothing for a column that is unwanted or all null.
+//!
+//! A [`Column`] takes values by row number. Its [`ColumnType`] turns each into a *slot*, the
+//! fixed-size value that Arrow stores for a row, and makes the array when the batch is full.
 
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
@@ -62,29 +65,33 @@ plain_type!(
     |slots: Vec<_>, nulls| TimestampMicrosecondArray::new(slots.into(), nulls).with_timezone("UTC")
 );
 
+/// A block is closed past this size, and no text is longer, so offsets fit in 31 bits.
+const BLOCK_BYTES: usize = 1 << 30;
+
 /// String views are Polars' own layout, so they cross to it without a copy.
 #[derive(Default)]
 pub(crate) struct Text {
     /// The texts too long for a view. A new block starts before an offset could overflow.
     blocks: Vec<Vec<u8>>,
     /// Texts mostly repeat the row above, and are then stored once.
-    last: (String, u128),
+    last_text: String,
+    last_view: u128,
 }
 
 impl Text {
     fn add(&mut self, text: &str) {
-        const IN_VIEW: usize = 12;
+        const BYTES_IN_VIEW: usize = 12;
         let (mut block, mut offset) = (0, 0);
-        if text.len() > IN_VIEW {
-            if self.blocks.last().is_none_or(|bytes| bytes.len() > 1 << 30) {
+        if text.len() > BYTES_IN_VIEW {
+            if self.blocks.last().is_none_or(|bytes| bytes.len() > BLOCK_BYTES) {
                 self.blocks.push(Vec::new());
             }
             block = self.blocks.len() - 1;
             offset = self.blocks[block].len();
             self.blocks[block].extend_from_slice(text.as_bytes());
         }
-        text.clone_into(&mut self.last.0);
-        self.last.1 = make_view(text.as_bytes(), block as u32, offset as u32);
+        text.clone_into(&mut self.last_text);
+        self.last_view = make_view(text.as_bytes(), block as u32, offset as u32);
     }
 }
 
@@ -98,10 +105,10 @@ impl ColumnType for Text {
 
     #[inline]
     fn slot(&mut self, text: &str) -> u128 {
-        if text != self.last.0 {
-            self.add(&text[..text.floor_char_boundary(1 << 30)]);
+        if text != self.last_text {
+            self.add(&text[..text.floor_char_boundary(BLOCK_BYTES)]);
         }
-        self.last.1
+        self.last_view
     }
 
     fn array(self, views: Vec<u128>, nulls: Option<NullBuffer>) -> ArrayRef {
@@ -129,24 +136,27 @@ impl ColumnType for Category {
 
     #[inline]
     fn slot(&mut self, text: &str) -> Key {
-        let known = self.0.iter().position(|known| known == text);
-        known.unwrap_or_else(|| {
-            self.0.push(text.to_owned());
-            self.0.len() - 1
-        }) as Key
+        if let Some(position) = self.0.iter().position(|value| value == text) {
+            return position as Key;
+        }
+        self.0.push(text.to_owned());
+        (self.0.len() - 1) as Key
     }
 
     fn array(mut self, keys: Vec<Key>, nulls: Option<NullBuffer>) -> ArrayRef {
         // Even the key under a null must lead somewhere.
-        self.0.resize(self.0.len().max(1), String::new());
-        let (keys, values) = (UInt32Array::new(keys.into(), nulls), StringArray::from(self.0));
+        if self.0.is_empty() {
+            self.0.push(String::new());
+        }
+        let keys = UInt32Array::new(keys.into(), nulls);
+        let values = StringArray::from(self.0);
         Arc::new(DictionaryArray::new(keys, Arc::new(values)))
     }
 }
 
 impl Column<Category> {
     pub fn key(&mut self, text: &str) -> Key {
-        if self.unwanted { 0 } else { self.rest.slot(text) }
+        if self.unwanted { 0 } else { self.storage.slot(text) }
     }
 }
 
@@ -156,6 +166,11 @@ pub(crate) struct List<T: ColumnType>(Column<T>);
 pub(crate) type Texts = List<Text>;
 pub(crate) type Ints = List<Int>;
 pub(crate) type IntLists = List<Ints>;
+
+/// The form in which a row takes a list of texts.
+pub(crate) fn texts(list: &[String]) -> Vec<&str> {
+    list.iter().map(String::as_str).collect()
+}
 
 /// The form in which a row takes a list of lists.
 pub(crate) fn slices(lists: &[Vec<i64>]) -> Vec<&[i64]> {
@@ -191,22 +206,25 @@ pub(crate) struct Column<T: ColumnType> {
     unwanted: bool,
     slots: Vec<T::Slot>,
     nulls: Vec<Range<usize>>,
-    rest: T,
+    /// What does not fit in the slots.
+    storage: T,
 }
 
 impl<T: ColumnType> Column<T> {
     #[inline(never)]
-    pub fn new(wanted: bool) -> Self {
-        Self { unwanted: !wanted, ..Self::default() }
+    pub fn new(name: &str, is_wanted: &dyn Fn(&str) -> bool) -> Self {
+        Self { unwanted: !is_wanted(name), ..Self::default() }
     }
 
     #[inline(always)]
     pub fn set(&mut self, row: usize, value: Option<T::Value<'_>>) {
-        if let (false, Some(value)) = (self.unwanted, value) {
+        if !self.unwanted
+            && let Some(value) = value
+        {
             if self.slots.len() < row || self.slots.len() == self.slots.capacity() {
                 self.make_room(row, 1);
             }
-            self.slots.push(self.rest.slot(value));
+            self.slots.push(self.storage.slot(value));
         }
     }
 
@@ -235,14 +253,13 @@ impl<T: ColumnType> Column<T> {
             slot.unwrap_or_default()
         }));
         // A second pass for the rare nulls keeps the first one free of branches.
-        for at in slots
-            .zip(row..)
-            .take_while(|_| any_null)
-            .filter_map(|(slot, at)| slot.is_none().then_some(at))
-        {
+        if !any_null {
+            return;
+        }
+        for (_, null_row) in slots.zip(row..).filter(|(slot, _)| slot.is_none()) {
             match self.nulls.last_mut() {
-                Some(gap) if gap.end == at => gap.end += 1,
-                _ => self.nulls.push(at..at + 1),
+                Some(gap) if gap.end == null_row => gap.end += 1,
+                _ => self.nulls.push(null_row..null_row + 1),
             }
         }
     }
@@ -264,7 +281,8 @@ impl<T: ColumnType> Column<T> {
         if value.is_none() && count > 0 {
             self.nulls.push(rows.clone());
         }
-        self.slots.resize(rows.end, value.map(|value| self.rest.slot(value)).unwrap_or_default());
+        let slot = value.map(|value| self.storage.slot(value)).unwrap_or_default();
+        self.slots.resize(rows.end, slot);
     }
 
     /// The finished array, or `None` if the column is not wanted.
@@ -272,7 +290,8 @@ impl<T: ColumnType> Column<T> {
     pub fn finish(&mut self, rows: usize) -> Option<ArrayRef> {
         if self.unwanted {
             return None;
-        } else if self.slots.is_empty() {
+        }
+        if self.slots.is_empty() {
             return Some(all_null(&T::data_type(), rows));
         }
         self.repeat(None, rows - self.slots.len());
@@ -280,7 +299,7 @@ impl<T: ColumnType> Column<T> {
     }
 
     fn take(&mut self) -> ArrayRef {
-        let Self { mut slots, nulls, rest, .. } = std::mem::take(self);
+        let Self { mut slots, nulls, storage, .. } = std::mem::take(self);
         if slots.len() < slots.capacity() / 2 {
             slots.shrink_to_fit();
         }
@@ -293,7 +312,7 @@ impl<T: ColumnType> Column<T> {
             valid.append_n(slots.len() - valid.len(), true);
             NullBuffer::new(valid.finish())
         });
-        rest.array(slots, validity)
+        storage.array(slots, validity)
     }
 }
 

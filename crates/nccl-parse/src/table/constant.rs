@@ -17,18 +17,21 @@ thread_local! {
     static RECENT: RefCell<VecDeque<(usize, Buffer)>> = const { RefCell::new(VecDeque::new()) };
 }
 
+/// The values as a buffer, which is that of an earlier column if both hold the same one value.
 pub(super) fn shared<T: ArrowNativeType>(values: Vec<T>) -> ScalarBuffer<T> {
-    let (rows, width) = (values.len(), size_of::<T>());
-    let own = Buffer::from_vec(values);
-    if rows < FEWEST_ROWS || own[width..] != own[..own.len() - width] {
-        return own.into();
+    let rows = values.len();
+    let width = size_of::<T>();
+    let bytes = Buffer::from_vec(values);
+    // All values are equal if a shift by one value changes nothing.
+    if rows < FEWEST_ROWS || bytes[width..] != bytes[..bytes.len() - width] {
+        return bytes.into();
     }
     RECENT.with_borrow_mut(|recent| {
-        let fits = |(known, buffer): &(usize, Buffer)| {
-            *known == width && buffer.len() >= own.len() && buffer[..width] == own[..width]
+        let fits = |(kept_width, kept): &(usize, Buffer)| {
+            *kept_width == width && kept.len() >= bytes.len() && kept[..width] == bytes[..width]
         };
-        let known = recent.iter().position(fits).and_then(|at| recent.remove(at));
-        let buffer = known.map_or(own, |(_, buffer)| buffer);
+        let reusable = recent.iter().position(fits).and_then(|index| recent.remove(index));
+        let buffer = reusable.map_or(bytes, |(_, buffer)| buffer);
         recent.push_front((width, buffer.clone()));
         recent.truncate(MOST_KEPT);
         ScalarBuffer::new(buffer, 0, rows)

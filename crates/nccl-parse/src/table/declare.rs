@@ -1,10 +1,24 @@
 //! The macro that turns one declaration into a table's schema, row type and builder.
+//!
+//! A declaration reads `Variant name(Columns, Row) [Property, …] { column: Type, … }`. It gives a
+//! variant of `Table`, a struct of column builders, and a row struct whose fields are all optional.
+//! A table that is only filled a column at a time leaves the row out, and most have no property.
 
-/// Each table gets a `Table` variant, a row struct whose fields are all optional, and a builder.
+/// What sets a table apart from the others.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Property {
+    /// Its rows are measurements, so a file that gave one is more than a record of a failure.
+    Measurements,
+    /// Its rows are small, so a batch holds more of them.
+    Narrow,
+}
+
 macro_rules! tables {
     ($(
         $(#[doc = $doc:literal])+
-        $variant:ident $name:ident($row:ident, $columns:ident) { $($column:ident: $type:ident,)+ }
+        $variant:ident $name:ident($columns:ident $(, $row:ident)?) $([$($property:ident),+])? {
+            $($column:ident: $type:ident,)+
+        }
     )+) => {
         /// A table of results. `docs/tables.md` in the repository describes every column.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,6 +32,13 @@ macro_rules! tables {
             /// The table's name in Python, SQL and archives.
             pub fn name(self) -> &'static str {
                 match self { $(Table::$variant => stringify!($name),)+ }
+            }
+
+            pub(crate) fn has(self, property: Property) -> bool {
+                let properties: &[Property] = match self {
+                    $(Table::$variant => &[$($(Property::$property),+)?],)+
+                };
+                properties.contains(&property)
             }
 
             /// The table's own columns, without those that say where a row came from.
@@ -52,10 +73,10 @@ macro_rules! tables {
             impl $columns {
                 #[inline(never)]
                 fn new(wanted: &dyn Fn(Table, &str) -> bool) -> Box<Self> {
-                    let wanted = |declared| {
+                    let wanted = |declared: &str| {
                         wanted(Table::$variant, &$crate::table::reserved::column_name(declared))
                     };
-                    Box::new(Self { $($column: Column::new(wanted(stringify!($column))),)+ })
+                    Box::new(Self { $($column: Column::new(stringify!($column), &wanted),)+ })
                 }
 
                 #[inline(never)]
@@ -72,21 +93,77 @@ macro_rules! tables {
                 }
             }
 
-            // A table that is filled by columns makes no rows.
-            #[allow(dead_code)]
-            #[derive(Clone, Copy, Default)]
-            pub(crate) struct $row<'a> { $(pub $column: Option<<$type as ColumnType>::Value<'a>>,)+ }
-
-            impl Row for $row<'_> {
-                const TABLE: Table = Table::$variant;
-
-                #[inline(always)]
-                fn write(self, builders: &mut Builders, index: usize) {
-                    $(builders.$name.$column.set(index, self.$column);)+
-                }
+            $crate::table::declare::row_type! {
+                [$($row)?] $variant $name { $($column: $type,)+ }
             }
         )+
     };
 }
 
-pub(crate) use tables;
+/// The row struct of one table, if its declaration names one.
+macro_rules! row_type {
+    ([] $($declaration:tt)+) => {};
+    ([$row:ident] $variant:ident $name:ident { $($column:ident: $type:ident,)+ }) => {
+        #[derive(Clone, Copy, Default)]
+        pub(crate) struct $row<'a> { $(pub $column: Option<<$type as ColumnType>::Value<'a>>,)+ }
+
+        impl Row for $row<'_> {
+            const TABLE: Table = Table::$variant;
+
+            #[inline(always)]
+            fn write(self, builders: &mut Builders, index: usize) {
+                $(builders.$name.$column.set(index, self.$column);)+
+            }
+        }
+    };
+}
+
+pub(crate) use {row_type, tables};
+
+#[cfg(test)]
+mod tests {
+    /// The tables of an imagined later release.
+    #[allow(dead_code)]
+    mod later {
+        use arrow::array::ArrayRef;
+        use arrow::datatypes::Field;
+
+        use crate::table::column::{Column, ColumnType, Int};
+        use crate::table::declare::Property;
+
+        pub(crate) trait Row {
+            const TABLE: Table;
+            fn write(self, builders: &mut Builders, index: usize);
+        }
+
+        pub(crate) trait Columns {
+            const TABLE: Table;
+            fn of(builders: &mut Builders) -> &mut Self;
+        }
+
+        tables! {
+            /// A table with a reserved name and two others.
+            Steps steps(StepColumns, StepRow) {
+                rank: Int,
+                group: Int,
+                step: Int,
+            }
+        }
+    }
+
+    #[test]
+    fn a_later_column_is_marked_by_its_declaration() {
+        let fields = later::Table::Steps.fields();
+        let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
+        assert_eq!(names, ["rank", "group$", "step$"]);
+    }
+
+    #[test]
+    fn asking_for_a_label_does_not_build_the_later_column_of_its_name() {
+        let built = |wanted: &str| {
+            let mut builders = later::Builders::new(|_, column| column == wanted);
+            builders.finish(later::Table::Steps, 1).len()
+        };
+        assert_eq!((built("group"), built("group$")), (0, 1));
+    }
+}

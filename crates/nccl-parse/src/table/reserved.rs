@@ -4,8 +4,6 @@
 //! name may be a label's in some archive, so a built-in column that has one, a *later column*, ends
 //! in a mark that no label can hold.
 
-use super::Table;
-
 const LATER_MARK: char = '$';
 
 /// Sorted, and frozen: a name added here would rename users' labels, and collide in their archives.
@@ -50,68 +48,19 @@ pub(super) fn column_name(declared: &str) -> String {
     }
 }
 
-impl Table {
-    /// Whether a label must not have this name, in any letter case. No release changes the answer.
-    ///
-    /// A built-in column with any other name ends in `$`, which a label must not hold.
-    pub fn is_reserved_name(name: &str) -> bool {
-        RESERVED.binary_search(&name.to_ascii_lowercase().as_str()).is_ok()
-    }
+/// Whether the name is reserved, in any letter case.
+pub(super) fn is_reserved(name: &str) -> bool {
+    RESERVED.binary_search(&name.to_ascii_lowercase().as_str()).is_ok()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// The tables of an imagined later release.
-    #[allow(dead_code)]
-    mod later {
-        use arrow::array::ArrayRef;
-        use arrow::datatypes::Field;
-
-        use crate::table::column::{Column, ColumnType, Int};
-        use crate::table::declare::tables;
-
-        pub(crate) trait Row {
-            const TABLE: Table;
-            fn write(self, builders: &mut Builders, index: usize);
-        }
-
-        pub(crate) trait Columns {
-            const TABLE: Table;
-            fn of(builders: &mut Builders) -> &mut Self;
-        }
-
-        tables! {
-            /// A table with a reserved name and two others.
-            Steps steps(StepRow, StepColumns) {
-                rank: Int,
-                group: Int,
-                step: Int,
-            }
-        }
-    }
-
-    #[test]
-    fn a_later_column_is_marked_by_its_declaration() {
-        let fields = later::Table::Steps.fields();
-        let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
-        assert_eq!(names, ["rank", "group$", "step$"]);
-    }
-
-    #[test]
-    fn asking_for_a_label_does_not_build_the_later_column_of_its_name() {
-        let built = |wanted: &str| {
-            let mut builders = later::Builders::new(|_, column| column == wanted);
-            builders.finish(later::Table::Steps, 1).len()
-        };
-        assert_eq!((built("group"), built("group$")), (0, 1));
-    }
-
     #[test]
     fn reserved_names_are_found_in_any_letter_case() {
         assert!(RESERVED.is_sorted());
-        assert!(Table::is_reserved_name("Host"));
-        assert!(!Table::is_reserved_name("group"));
+        assert!(is_reserved("Host"));
+        assert!(!is_reserved("group"));
     }
 }

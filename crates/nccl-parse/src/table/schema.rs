@@ -1,6 +1,7 @@
 //! Every table's columns, declared once.
 //!
-//! A new column may have any name: `reserved.rs` keeps it apart from users' labels.
+//! `declare.rs` explains the syntax. A new column may have any name: `reserved.rs` keeps it apart
+//! from users' labels.
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
@@ -9,7 +10,8 @@ use super::column::{
     Bool, Category, Column, ColumnType, Float, Int, Int32, IntLists, Ints, LocalTime, Text, Texts,
     UtcTime,
 };
-use super::declare::tables;
+use super::declare::{Property, tables};
+use super::reserved;
 
 /// A row of some table. Fields left `None` are null.
 pub(crate) trait Row {
@@ -25,7 +27,7 @@ pub(crate) trait Columns {
 
 tables! {
     /// A row per file looked at.
-    Files files(FileRow, FileColumns) {
+    Files files(FileColumns, FileRow) {
         kind: Text,
         bytes: Int,
         location: Text,
@@ -33,7 +35,7 @@ tables! {
     }
 
     /// A row per thing that could not be read.
-    Problems problems(ProblemRow, ProblemColumns) {
+    Problems problems(ProblemColumns, ProblemRow) {
         severity: Text,
         code: Text,
         line: Int,
@@ -42,7 +44,7 @@ tables! {
     }
 
     /// A row per nccl-tests launch, rowless ones too.
-    Tests tests(TestRow, TestColumns) {
+    Tests tests(TestColumns, TestRow) {
         test: Int,
         line: Int,
         format: Text,
@@ -80,7 +82,7 @@ tables! {
     }
 
     /// A row per rank of a launch.
-    Devices devices(DeviceRow, DeviceColumns) {
+    Devices devices(DeviceColumns, DeviceRow) {
         test: Int,
         rank: Int,
         split_group: Int,
@@ -92,7 +94,7 @@ tables! {
     }
 
     /// A row per measured size.
-    Perf perf(PerfRow, PerfColumns) {
+    Perf perf(PerfColumns, PerfRow) [Measurements] {
         test: Int,
         line: Int,
         collective: Text,
@@ -131,7 +133,7 @@ tables! {
     }
 
     /// A row per record of an NPKit dump.
-    NpkitEvents npkit_events(EventRow, EventColumns) {
+    NpkitEvents npkit_events(EventColumns) [Measurements, Narrow] {
         rank: Int32,
         side: Category,
         buffer: Int32,
@@ -147,7 +149,7 @@ tables! {
     }
 
     /// A row per NPKit ENTRY with its EXIT.
-    NpkitSpans npkit_spans(SpanRow, SpanColumns) {
+    NpkitSpans npkit_spans(SpanColumns, SpanRow) [Narrow] {
         rank: Int32,
         side: Category,
         buffer: Int32,
@@ -171,7 +173,7 @@ tables! {
     }
 
     /// A row per topology XML.
-    Topologies topologies(TopologyRow, TopologyColumns) {
+    Topologies topologies(TopologyColumns, TopologyRow) {
         nnodes: Int,
         cpu_nodes: Int,
         pci_nodes: Int,
@@ -189,7 +191,7 @@ tables! {
     }
 
     /// A row per device element of a topology.
-    TopoNodes topo_nodes(TopoNodeRow, TopoNodeColumns) {
+    TopoNodes topo_nodes(TopoNodeColumns, TopoNodeRow) {
         line: Int,
         node: Text,
         kind: Text,
@@ -218,7 +220,7 @@ tables! {
     }
 
     /// A row per link of a topology.
-    TopoLinks topo_links(TopoLinkRow, TopoLinkColumns) {
+    TopoLinks topo_links(TopoLinkColumns, TopoLinkRow) {
         line: Int,
         source: Text,
         target: Text,
@@ -228,7 +230,7 @@ tables! {
     }
 
     /// A row per distinct path entry of a host in a launch.
-    Paths paths(PathRow, PathColumns) {
+    Paths paths(PathColumns, PathRow) {
         test: Int,
         line: Int,
         host: Text,
@@ -241,7 +243,7 @@ tables! {
     }
 
     /// A row per graph in a graph XML or a log.
-    Graphs graphs(GraphRow, GraphColumns) {
+    Graphs graphs(GraphColumns, GraphRow) {
         test: Int,
         line: Int,
         host: Text,
@@ -263,7 +265,7 @@ tables! {
     }
 
     /// A row per version banner.
-    Banners banners(BannerRow, BannerColumns) {
+    Banners banners(BannerColumns, BannerRow) {
         test: Int,
         line: Int,
         host: Text,
@@ -274,7 +276,7 @@ tables! {
     }
 
     /// A row per rank's communicator.
-    Comms comms(CommRow, CommColumns) {
+    Comms comms(CommColumns, CommRow) {
         test: Int,
         line: Int,
         host: Text,
@@ -307,7 +309,7 @@ tables! {
     }
 
     /// A row per line that reports a setting.
-    Settings settings(SettingRow, SettingColumns) {
+    Settings settings(SettingColumns, SettingRow) {
         test: Int,
         line: Int,
         host: Text,
@@ -317,7 +319,7 @@ tables! {
     }
 
     /// A row per line that reports a connection.
-    Connections connections(ConnectionRow, ConnectionColumns) {
+    Connections connections(ConnectionColumns, ConnectionRow) {
         test: Int,
         line: Int,
         host: Text,
@@ -336,7 +338,7 @@ tables! {
     }
 
     /// A row per warning or fatal line.
-    Warnings warnings(WarningRow, WarningColumns) {
+    Warnings warnings(WarningColumns, WarningRow) {
         test: Int,
         line: Int,
         host: Text,
@@ -349,7 +351,7 @@ tables! {
     }
 
     /// A row per logged or timed operation.
-    Calls calls(CallRow, CallColumns) {
+    Calls calls(CallColumns, CallRow) [Measurements] {
         test: Int,
         line: Int,
         host: Text,
@@ -377,7 +379,7 @@ tables! {
     }
 
     /// A row per proxy dump, empty ones too.
-    ProxyDumps proxy_dumps(ProxyDumpRow, ProxyDumpColumns) {
+    ProxyDumps proxy_dumps(ProxyDumpColumns, ProxyDumpRow) {
         test: Int,
         line: Int,
         host: Text,
@@ -389,7 +391,7 @@ tables! {
     }
 
     /// A row per sub-operation in a proxy dump.
-    ProxyOps proxy_ops(ProxyOpRow, ProxyOpColumns) {
+    ProxyOps proxy_ops(ProxyOpColumns, ProxyOpRow) {
         test: Int,
         line: Int,
         host: Text,
@@ -411,7 +413,7 @@ tables! {
     }
 
     /// A row per command that a sweep ran.
-    Commands commands(CommandRow, CommandColumns) {
+    Commands commands(CommandColumns, CommandRow) {
         line: Int,
         command: Texts,
         environment: Texts,
@@ -428,8 +430,10 @@ impl Table {
         Table::ALL.iter().copied().find(|table| table.name() == name)
     }
 
-    #[inline]
-    pub(super) fn holds_measurements(self) -> bool {
-        matches!(self, Table::Perf | Table::NpkitEvents | Table::Calls)
+    /// Whether a label must not have this name, in any letter case. No release changes the answer.
+    ///
+    /// A built-in column with any other name ends in `$`, which a label must not hold.
+    pub fn is_reserved_name(name: &str) -> bool {
+        reserved::is_reserved(name)
     }
 }

@@ -1,5 +1,6 @@
 //! The one place where a file's encoding is dealt with.
 
+use std::borrow::Cow;
 use std::io::Read;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -16,4 +17,12 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 /// ```
 pub fn decode(bytes: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(bytes)
+}
+
+/// Decoded bytes as text, with U+FFFD for whatever is not UTF-8.
+///
+/// Unlike [`String::from_utf8_lossy`], this passes over ASCII many bytes at a time.
+pub(crate) fn to_text(bytes: &[u8]) -> Cow<'_, str> {
+    let (text, _had_errors) = encoding_rs::UTF_8.decode_without_bom_handling(bytes);
+    text
 }

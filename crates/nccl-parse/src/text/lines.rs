@@ -1,234 +1,262 @@
-//! Splits a stream into clean lines, whatever its line ends, colours and buffer sizes.
+//! Splits a file into clean lines, whatever its line ends and colours.
+//!
+//! Lines are visited in order, on one thread. Once a file has proved large, the work that needs no
+//! earlier line is done beforehand on all threads: the caller's *prepare* step.
 
 use std::borrow::Cow;
-use std::io::{self, BufRead, Read};
 use std::ops::ControlFlow;
 use std::sync::LazyLock;
 
 use memchr::{memchr2, memchr2_iter, memrchr2};
 use rayon::prelude::*;
-use regex::Regex;
+use regex::{Captures, Regex};
 
-use super::plain::Plain;
-use crate::parallel;
+use super::decode::to_text;
+use super::pattern::pattern;
+use crate::input::{CHUNK_BYTES, Input};
+use crate::threads;
 
-/// NCCL cuts its own lines near 1 KiB; this bounds the memory that anything else can take.
-pub(super) const MAX_LINE_BYTES: usize = 1 << 20;
+/// Longer lines are skipped, which bounds the memory that a file without line ends can take.
+pub(crate) const MOST_LINE_BYTES: usize = 1 << 20;
 /// Once a file has proved this large, each thread takes so much of it at a time.
 const SHARE_BYTES: usize = 1 << 20;
+/// A thread's task: small enough for the cache, and so many that they even out.
+const PART_BYTES: usize = SHARE_BYTES / 8;
 
-#[derive(Clone, Copy)]
-pub(crate) struct Line<'a> {
+pub(crate) struct Line<'a, P> {
     pub text: &'a str,
     /// Counted from 1, as an editor does.
     pub number: i64,
     /// False for a last line without a line end, which may have been cut anywhere.
-    pub whole: bool,
-    /// Looked for only in large files.
-    pub plain: Option<&'a Plain>,
+    pub is_whole: bool,
+    /// What the prepare step made of the line, if it ran.
+    pub prepared: Option<&'a P>,
 }
 
-#[derive(Default)]
-pub(super) struct Splitter {
+/// The lines that were skipped for their length.
+pub(crate) struct Overlong {
+    pub first_line: i64,
+    pub count: i64,
+}
+
+/// Visits every line that is not empty, until `visit` breaks.
+pub(crate) fn split<P: Send>(
+    input: &mut Input,
+    prepare: impl Fn(&str) -> Option<P> + Sync,
+    visit: impl FnMut(&Line<P>) -> ControlFlow<()>,
+) -> Option<Overlong> {
+    let mut splitter =
+        Splitter { prepare, visit, line_feeds: 0, returns: 0, partial: Vec::new(), overlong: None };
+    // Only the visitor breaks, and it knows.
+    let _ = splitter.read_all(input);
+    splitter.overlong
+}
+
+struct Splitter<F, V> {
+    prepare: F,
+    visit: V,
     line_feeds: i64,
     /// Carriage returns end a line, as in a progress bar, but number it only while there has been
     /// no line feed: such a file has no other line ends.
     returns: i64,
     /// The start of a line whose end has not been read yet.
     partial: Vec<u8>,
-    /// The first line that was too long, and how many were.
-    pub overlong: Option<(i64, i64)>,
+    overlong: Option<Overlong>,
 }
 
-impl Splitter {
-    /// Visits every line that is not empty.
-    pub fn split(
-        &mut self,
-        input: &mut dyn BufRead,
-        mut visit: impl FnMut(Line) -> ControlFlow<()>,
-    ) -> io::Result<()> {
-        let mut done = 0;
-        let result = loop {
-            if done >= SHARE_BYTES {
-                break self.split_large(input, &mut visit);
-            }
-            let chunk = match input.fill_buf() {
-                Ok([]) => break Ok(ControlFlow::Continue(())),
-                Ok(chunk) => &chunk[..chunk.len().min(SHARE_BYTES)],
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                Err(error) => break Err(error),
+impl<P, F, V> Splitter<F, V>
+where
+    P: Send,
+    F: Fn(&str) -> Option<P> + Sync,
+    V: FnMut(&Line<P>) -> ControlFlow<()>,
+{
+    fn read_all(&mut self, input: &mut Input) -> ControlFlow<()> {
+        let mut bytes_read = 0;
+        let mut shares = 0;
+        loop {
+            let is_large = bytes_read >= SHARE_BYTES;
+            let chunk = if is_large {
+                // Chunks grow, so that many files of middling size do not each hold a huge one.
+                shares = (shares + 1).min(threads::available());
+                input.next_chunk(shares * SHARE_BYTES)
+            } else {
+                input.next_chunk(CHUNK_BYTES)
             };
-            if self.chunk(chunk, Self::block, &mut visit).is_break() {
-                return Ok(());
-            }
-            let used = chunk.len();
-            input.consume(used);
-            done += used;
-        };
-        if !matches!(result, Ok(ControlFlow::Break(()))) {
-            let partial = std::mem::take(&mut self.partial);
-            let _ = self.visit(&partial, false, &mut visit);
-        }
-        result.map(drop)
-    }
-
-    fn split_large<V: FnMut(Line) -> ControlFlow<()>>(
-        &mut self,
-        input: &mut dyn BufRead,
-        visit: &mut V,
-    ) -> io::Result<ControlFlow<()>> {
-        let mut window = Vec::new();
-        // Windows grow, so that many files of middling size do not each hold a huge one.
-        for shares in (1..).map(|round: usize| round.min(parallel::width())) {
-            window.clear();
-            window.reserve_exact(shares * SHARE_BYTES);
-            let read = input.take((shares * SHARE_BYTES) as u64).read_to_end(&mut window);
-            if self.chunk(&window, Self::shared_block, visit).is_break() {
-                return Ok(ControlFlow::Break(()));
-            } else if read? == 0 {
+            if chunk.is_empty() {
                 break;
             }
+            bytes_read += chunk.len();
+            if is_large {
+                self.read_chunk(chunk, Self::read_prepared_block)?;
+            } else {
+                self.read_chunk(chunk, Self::read_block)?;
+            }
         }
-        Ok(ControlFlow::Continue(()))
+        let last_line = std::mem::take(&mut self.partial);
+        self.clean_and_visit(&last_line, None)
     }
 
-    /// Completes the partial line, gives the whole ones to `block`, and keeps the rest.
-    fn chunk<V: FnMut(Line) -> ControlFlow<()>>(
+    /// Completes the partial line, gives the whole ones to `read_block`, and keeps the rest.
+    fn read_chunk(
         &mut self,
-        mut rest: &[u8],
-        block: impl Fn(&mut Self, &[u8], &mut V) -> ControlFlow<()>,
-        visit: &mut V,
+        mut chunk: &[u8],
+        read_block: impl Fn(&mut Self, &[u8]) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         if !self.partial.is_empty()
-            && let Some(end) = memchr2(b'\n', b'\r', rest)
+            && let Some(end) = memchr2(b'\n', b'\r', chunk)
         {
             let mut line = std::mem::take(&mut self.partial);
-            keep(&mut line, &rest[..end]);
-            line.push(rest[end]);
-            rest = &rest[end + 1..];
-            self.block(&line, visit)?;
+            append_within_limit(&mut line, &chunk[..end]);
+            line.push(chunk[end]);
+            chunk = &chunk[end + 1..];
+            self.read_block(&line)?;
         }
-        let (lines, tail) = rest.split_at(memrchr2(b'\n', b'\r', rest).map_or(0, |end| end + 1));
-        block(self, lines, visit)?;
-        keep(&mut self.partial, tail);
+        let block_end = memrchr2(b'\n', b'\r', chunk).map_or(0, |end| end + 1);
+        let (block, tail) = chunk.split_at(block_end);
+        read_block(self, block)?;
+        append_within_limit(&mut self.partial, tail);
         ControlFlow::Continue(())
     }
 
-    /// `block` ends with a line end.
-    fn block(
-        &mut self,
-        block: &[u8],
-        visit: &mut impl FnMut(Line) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
-        lines_of(block).try_for_each(|raw| self.line(&raw, None, visit))
+    /// A *block* is any number of lines, and ends with a line end.
+    fn read_block(&mut self, block: &[u8]) -> ControlFlow<()> {
+        lines_of(block).try_for_each(|line| self.read_line(&line, None))
     }
 
-    /// Like `block`, but first lets all threads look for plain records.
-    fn shared_block(
-        &mut self,
-        mut block: &[u8],
-        visit: &mut impl FnMut(Line) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
-        let mut parts = Vec::new();
-        while !block.is_empty() {
-            // Parts are small enough for the cache, and many enough to even out.
-            let least = (SHARE_BYTES / 8).min(block.len() - 1);
-            let end =
-                memchr2(b'\n', b'\r', &block[least..]).map_or(block.len(), |at| least + at + 1);
-            parts.extend(block.split_off(..end));
-        }
-        let prepared: Vec<_> = match parallel::width() {
-            1 => parts.into_iter().map(prepare).collect(),
-            _ => parts.into_par_iter().map(prepare).collect(),
+    /// Like [`Self::read_block`], but first lets all threads prepare the lines.
+    fn read_prepared_block(&mut self, block: &[u8]) -> ControlFlow<()> {
+        let parts = parts_of(block);
+        let prepare = &self.prepare;
+        let prepared_parts: Vec<_> = match threads::available() {
+            1 => parts.into_iter().map(|part| prepare_part(part, prepare)).collect(),
+            _ => parts.into_par_iter().map(|part| prepare_part(part, prepare)).collect(),
         };
-        prepared.iter().flatten().try_for_each(|(raw, plain)| self.line(raw, plain.as_ref(), visit))
+        let mut lines = prepared_parts.iter().flatten();
+        lines.try_for_each(|(line, prepared)| self.read_line(line, prepared.as_ref()))
     }
 
     #[inline(always)]
-    fn line(
-        &mut self,
-        raw: &Raw,
-        plain: Option<&Plain>,
-        visit: &mut impl FnMut(Line) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
-        match raw.text {
-            Ok(text) => visit(Line { text, number: self.number(), whole: true, plain })?,
-            Err(bytes) => self.visit(bytes, true, visit)?,
+    fn read_line(&mut self, line: &RawLine, prepared: Option<&P>) -> ControlFlow<()> {
+        match line.content {
+            Content::Clean(text) => {
+                let number = self.line_number();
+                (self.visit)(&Line { text, number, is_whole: true, prepared })?;
+            }
+            Content::Other(bytes) => self.clean_and_visit(bytes, Some(line.end))?,
         }
-        match raw.end {
+        match line.end {
             b'\n' => self.line_feeds += 1,
             _ => self.returns += 1,
         }
         ControlFlow::Continue(())
     }
 
-    fn number(&self) -> i64 {
-        1 + if self.line_feeds > 0 { self.line_feeds } else { self.returns }
+    fn line_number(&self) -> i64 {
+        let earlier_lines = if self.line_feeds > 0 { self.line_feeds } else { self.returns };
+        earlier_lines + 1
     }
 
-    fn visit(
-        &mut self,
-        bytes: &[u8],
-        whole: bool,
-        visit: &mut impl FnMut(Line) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
-        let number = self.number();
-        if bytes.len() > MAX_LINE_BYTES {
-            self.overlong.get_or_insert((number, 0)).1 += 1;
+    fn clean_and_visit(&mut self, bytes: &[u8], line_end: Option<u8>) -> ControlFlow<()> {
+        let number = self.line_number();
+        if bytes.len() > MOST_LINE_BYTES {
+            self.overlong.get_or_insert(Overlong { first_line: number, count: 0 }).count += 1;
         } else if !bytes.is_empty() {
-            let text = String::from_utf8_lossy(bytes);
+            let text = to_text(bytes);
             // A crash pads a file with zeros, so a line that ends in one may have been cut.
-            let whole = whole && !text.ends_with('\0');
-            visit(Line { text: &clean(&text), number, whole, plain: None })?;
+            let is_whole = line_end.is_some() && !text.ends_with('\0');
+            (self.visit)(&Line { text: &clean(&text), number, is_whole, prepared: None })?;
         }
         ControlFlow::Continue(())
     }
 }
 
-struct Raw<'a> {
-    /// The bytes of a line that is empty, too long, or needs cleaning.
-    text: Result<&'a str, &'a [u8]>,
+struct RawLine<'a> {
+    content: Content<'a>,
+    /// A line feed or a carriage return.
     end: u8,
 }
 
+#[derive(Clone, Copy)]
+enum Content<'a> {
+    Clean(&'a str),
+    /// A line that is empty, too long, or needs cleaning.
+    Other(&'a [u8]),
+}
+
 #[inline]
-fn lines_of(block: &[u8]) -> impl Iterator<Item = Raw<'_>> {
-    fn clean_already(bytes: &[u8]) -> Option<&str> {
-        let clean = bytes.is_ascii() && memchr2(0x1b, 0, bytes).is_none();
-        clean.then(|| str::from_utf8(bytes).ok()).flatten()
-    }
+fn lines_of(block: &[u8]) -> impl Iterator<Item = RawLine<'_>> {
     // Checking a whole block at once spares nearly every line its own check.
-    let whole = clean_already(block);
-    let mut next = 0;
+    let clean_block = as_clean_text(block);
+    let mut next_start = 0;
     memchr2_iter(b'\n', b'\r', block).map(move |end| {
-        let range = std::mem::replace(&mut next, end + 1)..end;
-        let bytes = &block[range.clone()];
-        let text = whole.map(|text| &text[range]).or_else(|| clean_already(bytes));
-        let text = text.filter(|text| (1..=MAX_LINE_BYTES).contains(&text.len()));
-        Raw { text: text.ok_or(bytes), end: block[end] }
+        let start = std::mem::replace(&mut next_start, end + 1);
+        let bytes = &block[start..end];
+        let text = match clean_block {
+            Some(block) => Some(&block[start..end]),
+            None => as_clean_text(bytes),
+        };
+        let content = match text {
+            Some(text) if (1..=MOST_LINE_BYTES).contains(&text.len()) => Content::Clean(text),
+            _ => Content::Other(bytes),
+        };
+        RawLine { content, end: block[end] }
     })
 }
 
-fn prepare(part: &[u8]) -> Vec<(Raw<'_>, Option<Plain>)> {
-    let mut lines = Vec::with_capacity(part.len() / 128);
-    for raw in lines_of(part) {
-        let plain = raw.text.ok().and_then(Plain::parse);
-        lines.push((raw, plain));
+/// The bytes as text, if [`clean`] would surely leave them alone.
+fn as_clean_text(bytes: &[u8]) -> Option<&str> {
+    const ESCAPE: u8 = 0x1b;
+    if !bytes.is_ascii() || memchr2(ESCAPE, 0, bytes).is_some() {
+        return None;
+    }
+    str::from_utf8(bytes).ok()
+}
+
+/// Splits a block into blocks of about [`PART_BYTES`].
+fn parts_of(mut block: &[u8]) -> Vec<&[u8]> {
+    let mut parts = Vec::new();
+    while !block.is_empty() {
+        let least = PART_BYTES.min(block.len() - 1);
+        let line_end = memchr2(b'\n', b'\r', &block[least..]);
+        let (part, rest) = block.split_at(line_end.map_or(block.len(), |end| least + end + 1));
+        parts.push(part);
+        block = rest;
+    }
+    parts
+}
+
+fn prepare_part<'a, P>(
+    part: &'a [u8],
+    prepare: &impl Fn(&str) -> Option<P>,
+) -> Vec<(RawLine<'a>, Option<P>)> {
+    const USUAL_LINE_BYTES: usize = 128;
+    let mut lines = Vec::with_capacity(part.len() / USUAL_LINE_BYTES);
+    for line in lines_of(part) {
+        let prepared = match line.content {
+            Content::Clean(text) => prepare(text),
+            Content::Other(_) => None,
+        };
+        lines.push((line, prepared));
     }
     lines
 }
 
 /// Keeps one byte past the limit, which is enough to know that the line is too long.
-fn keep(partial: &mut Vec<u8>, more: &[u8]) {
-    let room = (MAX_LINE_BYTES + 1).saturating_sub(partial.len());
-    partial.extend_from_slice(&more[..more.len().min(room)]);
+fn append_within_limit(line: &mut Vec<u8>, more: &[u8]) {
+    let room = (MOST_LINE_BYTES + 1).saturating_sub(line.len());
+    line.extend_from_slice(&more[..more.len().min(room)]);
 }
 
 /// Drops terminal escapes and invisible marks, and makes a web page's fixed spaces ordinary.
+///
+/// A byte-order mark is among them, because `cat` leaves one wherever it joined two files.
 fn clean(text: &str) -> Cow<'_, str> {
     static NOISE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)?|\x1b[()][0-9A-Z]|[\x00\x1b\u{feff}\u{200b}\u{a0}]")
-            .expect("a constant pattern")
+        pattern(concat!(
+            // Colours and cursor moves, window titles, and changes of character set.
+            r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)?|\x1b[()][0-9A-Z]",
+            r"|[\x00\x1b\u{feff}\u{200b}\u{a0}]",
+        ))
     });
-    NOISE.replace_all(text, |found: &regex::Captures| if &found[0] == "\u{a0}" { " " } else { "" })
+    NOISE.replace_all(text, |noise: &Captures| if &noise[0] == "\u{a0}" { " " } else { "" })
 }

@@ -1,14 +1,41 @@
 //! Numbers and times as C programs print them.
+//!
+//! These take exactly what `printf` writes, where the general parsers would also take a sign or
+//! other widths, and so mistake torn text for a value.
 
 use chrono::{NaiveDate, NaiveDateTime};
+
+/// So many decimal digits always fit in an `i64`.
+pub(crate) const MOST_DIGITS: usize = 18;
 
 /// A decimal integer without a sign.
 #[inline]
 pub(crate) fn unsigned(word: &str) -> Option<i64> {
-    if word.is_empty() || word.len() > 18 {
+    if word.is_empty() || word.len() > MOST_DIGITS {
         return None;
     }
-    word.bytes().try_fold(0, |n, b| b.is_ascii_digit().then(|| n * 10 + i64::from(b - b'0')))
+    word.bytes().try_fold(0, |value, byte| {
+        byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0'))
+    })
+}
+
+/// The integer with which a word opens, such as the 8 of `8[0]`.
+pub(crate) fn leading_unsigned(word: &str) -> Option<i64> {
+    let (digits, _) = split_digits(word);
+    unsigned(digits)
+}
+
+/// Appends the digits from `start` on to `value`. Gives the new value, and where they end.
+#[inline(always)]
+pub(crate) fn digits(bytes: &[u8], start: usize, mut value: u64) -> (u64, usize) {
+    let mut end = start;
+    while let Some(digit) = bytes.get(end).map(|byte| byte.wrapping_sub(b'0'))
+        && digit < 10
+    {
+        value = value.wrapping_mul(10).wrapping_add(digit.into());
+        end += 1;
+    }
+    (value, end)
 }
 
 /// A pointer or an id, as `%p` prints it.
@@ -25,23 +52,26 @@ pub(crate) fn float(word: &str) -> Option<f64> {
 /// `text` split after its leading digits.
 #[inline]
 pub(crate) fn split_digits(text: &str) -> (&str, &str) {
-    text.split_at(text.bytes().position(|b| !b.is_ascii_digit()).unwrap_or(text.len()))
+    text.split_at(text.bytes().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len()))
 }
 
 /// `2026-01-28` and `01:07:02`, the latter with or without a fraction.
 pub(crate) fn local_time(date: &str, time: &str) -> Option<NaiveDateTime> {
-    fn three(text: &str, separator: char) -> Option<[u32; 3]> {
-        let mut parts = text.split(separator).map(|part| u32::try_from(unsigned(part)?).ok());
-        let fields = [parts.next()??, parts.next()??, parts.next()??];
-        parts.next().is_none().then_some(fields)
-    }
     let (clock, fraction) = time.split_once('.').unwrap_or((time, "0"));
-    if clock.len() != 8 {
+    if clock.len() != "01:07:02".len() {
         return None;
     }
-    let ([year, month, day], [hour, minute, second]) = (three(date, '-')?, three(clock, ':')?);
+    let [year, month, day] = three_numbers(date, '-')?;
+    let [hour, minute, second] = three_numbers(clock, ':')?;
     let fraction = fraction.get(..fraction.len().min(9))?;
     let nanos = unsigned(fraction)? as u32 * 10_u32.pow(9 - fraction.len() as u32);
-    NaiveDate::from_ymd_opt(year.try_into().ok()?, month, day)?
-        .and_hms_nano_opt(hour, minute, second, nanos)
+    let date = NaiveDate::from_ymd_opt(year.try_into().ok()?, month, day)?;
+    date.and_hms_nano_opt(hour, minute, second, nanos)
+}
+
+fn three_numbers(text: &str, separator: char) -> Option<[u32; 3]> {
+    let mut parts = text.split(separator);
+    let mut next_number = || u32::try_from(unsigned(parts.next()?)?).ok();
+    let numbers = [next_number()?, next_number()?, next_number()?];
+    parts.next().is_none().then_some(numbers)
 }

@@ -1,4 +1,8 @@
-//! Launcher prefixes. They stack, and together they say which process wrote a line.
+//! Launcher prefixes, such as mpirun's `[1,3]<stdout>:` or srun's `3: `.
+//!
+//! They stack, and together they say which process wrote a line. That writer is called a *stream*.
+
+use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -23,91 +27,107 @@ impl Stream {
     }
 }
 
-/// Where mpirun's next tag starts. It can recur within a line, when a writer flushes part of one.
-pub(crate) fn next_tag(text: &str) -> Option<(usize, usize)> {
-    let mark = memchr::memchr_iter(b'<', text.as_bytes())
-        .find(|&at| TAGS.iter().any(|tag| text[at..].starts_with(tag)))?;
-    Some((text[..mark].strip_suffix(']')?.rfind('[')?, mark + TAGS[0].len()))
+/// Tells from the `NAME` and the `REST` of `NAME:REST` that this is a message and has no prefix.
+pub(crate) type IsMessage = fn(name: &str, rest: &str) -> bool;
+
+struct Prefix<'a> {
+    /// Empty for a prefix that names no writer.
+    writer: &'a str,
+    rank: Option<i64>,
+    /// The line after the prefix.
+    rest: &'a str,
 }
 
-const TAGS: [&str; 2] = ["<stdout>:", "<stderr>:"];
+/// How mpirun's tags end.
+const TAG_ENDS: [&str; 2] = ["<stdout>:", "<stderr>:"];
+
+/// Where mpirun's next tag stands. It can recur within a line, when a writer flushes part of one.
+pub(crate) fn next_tag(text: &str) -> Option<Range<usize>> {
+    let angle = memchr::memchr_iter(b'<', text.as_bytes())
+        .find(|&angle| TAG_ENDS.iter().any(|end| text[angle..].starts_with(end)))?;
+    let start = text[..angle].strip_suffix(']')?.rfind('[')?;
+    Some(start..angle + TAG_ENDS[0].len())
+}
 
 /// Splits a line into its writer and what that wrote, without leading blanks.
 #[inline]
-pub(crate) fn strip(line: &str) -> (Stream, &str) {
+pub(crate) fn strip(line: &str, is_message: IsMessage) -> (Stream, &str) {
     let mut stream = Stream::default();
     let mut text = skip_blanks(line);
-    while let Some((name, rank, rest)) = one_prefix(text) {
-        if !name.is_empty() {
-            stream.id = xxh3_64_with_seed(name.as_bytes(), stream.id);
+    while let Some(Prefix { writer, rank, rest }) = first_prefix(text, is_message) {
+        if !writer.is_empty() {
+            stream.id = xxh3_64_with_seed(writer.as_bytes(), stream.id);
         }
-        stream.is_global |= name.starts_with("rank") && rank.is_some();
+        if writer.starts_with("rank") && rank.is_some() {
+            stream.is_global = true;
+        }
         stream.rank = rank.or(stream.rank);
         text = skip_blanks(rest);
     }
     (stream, text)
 }
 
-/// The writer's name (empty for a prefix that names none), its rank, and the rest of the line.
 #[inline]
-fn one_prefix(text: &str) -> Option<(&str, Option<i64>, &str)> {
+fn first_prefix(text: &str, is_message: IsMessage) -> Option<Prefix<'_>> {
     match *text.as_bytes().first()? {
         b'#' => None,
         b'[' => bracketed(text),
         // A Markdown quotation, or the escape before its `#`.
-        b'>' | b'\\' => Some(("", None, &text[1..])),
-        _ => {
-            let (word, rest) =
-                text.split_at(text.bytes().position(|b| b <= b' ').unwrap_or(text.len()));
-            if let Some(name) = word.strip_suffix(':') {
-                // `srun -l` or pdsh. A failure line starts with a host too, and keeps it.
-                let failure = rest.starts_with(" Test ") || rest.starts_with(" Version ");
-                (is_name(name) && !failure && !is_error_name(name))
-                    .then(|| (name, unsigned(name), rest))
-            } else if is_timestamp(word) {
-                Some(("", None, rest))
-            } else if word.starts_with(|c: char| c.is_ascii_alphabetic()) {
-                // docker compose.
-                let rest = rest.trim_ascii_start().strip_prefix('|')?;
-                (is_name(word) && word.ends_with(|c: char| c.is_ascii_digit()))
-                    .then_some((word, None, rest))
-            } else {
-                None
-            }
-        }
+        b'>' | b'\\' => Some(Prefix { writer: "", rank: None, rest: &text[1..] }),
+        _ => bare(text, is_message),
     }
 }
 
-fn bracketed(text: &str) -> Option<(&str, Option<i64>, &str)> {
-    let (inside, rest) = text[1..].split_once(']')?;
-    if let Some(rest) = TAGS.iter().find_map(|tag| rest.strip_prefix(tag)) {
-        return Some((inside, inside.rsplit(',').next().and_then(unsigned), rest));
+#[inline]
+fn bare(text: &str, is_message: IsMessage) -> Option<Prefix<'_>> {
+    let word_end = text.bytes().position(|byte| byte <= b' ').unwrap_or(text.len());
+    let (word, rest) = text.split_at(word_end);
+    if let Some(writer) = word.strip_suffix(':') {
+        // `srun -l` or pdsh.
+        let is_prefix = is_name(writer) && !is_message(writer, rest);
+        is_prefix.then(|| Prefix { writer, rank: unsigned(writer), rest })
+    } else if is_timestamp(word) {
+        Some(Prefix { writer: "", rank: None, rest })
+    } else if word.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        // docker compose.
+        let rest = rest.trim_ascii_start().strip_prefix('|')?;
+        let is_service = is_name(word) && word.ends_with(|c: char| c.is_ascii_digit());
+        is_service.then_some(Prefix { writer: word, rank: None, rest })
+    } else {
+        None
     }
-    let digits = inside.trim_start_matches(|c: char| c.is_ascii_lowercase());
+}
+
+fn bracketed(text: &str) -> Option<Prefix<'_>> {
+    let (writer, rest) = text[1..].split_once(']')?;
+    if let Some(rest) = TAG_ENDS.iter().find_map(|end| rest.strip_prefix(end)) {
+        return Some(Prefix { writer, rank: writer.rsplit(',').next().and_then(unsigned), rest });
+    }
+    let digits = writer.trim_start_matches(|c: char| c.is_ascii_lowercase());
     match (unsigned(digits), rest.strip_prefix(':')) {
         // torchrun's `default` counts within a host only.
         (Some(rank), Some(rest)) => {
-            Some((inside, inside.starts_with("rank").then_some(rank), rest))
+            Some(Prefix { writer, rank: writer.starts_with("rank").then_some(rank), rest })
         }
-        (Some(rank), None) if digits == inside && rest.starts_with(' ') => {
-            Some((inside, Some(rank), rest))
+        (Some(rank), None) if digits == writer && rest.starts_with(' ') => {
+            Some(Prefix { writer, rank: Some(rank), rest })
         }
-        _ => inside.starts_with("pod/").then_some((inside, None, rest)),
+        _ => writer.starts_with("pod/").then_some(Prefix { writer, rank: None, rest }),
     }
 }
 
 fn is_name(word: &str) -> bool {
-    !word.is_empty() && word.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
-}
-
-/// Such as `ncclInvalidUsage`, with which PyTorch starts a line.
-pub(crate) fn is_error_name(word: &str) -> bool {
-    word.strip_prefix("nccl").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()))
+    let is_in_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    !word.is_empty() && word.bytes().all(is_in_name)
 }
 
 /// RFC 3339, as kubectl and docker write it.
 fn is_timestamp(word: &str) -> bool {
-    word.len() >= 19 && word.as_bytes()[10] == b'T' && split_digits(word).0.len() == 4
+    if word.len() < "2026-08-06T09:30:28".len() || word.as_bytes()[10] != b'T' {
+        return false;
+    }
+    let (year, _) = split_digits(word);
+    year.len() == 4
 }
 
 #[cfg(test)]
@@ -121,26 +141,28 @@ mod tests {
             ("  12: ", Some(12)),
             ("2026-08-06T09:30:28.572913519-07:00 ", None),
             ("[pod/a-1/main] 2026-08-06T09:30:28Z [1,0]<stderr>:", Some(0)),
-            ("nccl-test_1  | ", None),
+            ("worker-a_1  | ", None),
             ("[default0]:[rank8]:", Some(8)),
             ("[2] ", Some(2)),
             ("node-7: ", None),
             ("> ", None),
         ] {
             let line = format!("{prefix}   8  2 float");
-            let (stream, text) = strip(&line);
+            let (stream, text) = strip(&line, |_, _| false);
             assert_eq!((stream.rank, text), (rank, "8  2 float"), "{prefix}");
         }
     }
 
     #[test]
     fn time_does_not_name_a_writer() {
-        assert_eq!(strip("2026-08-06T09:30:28Z 0: a").0, strip("2026-08-06T09:30:29Z 0: b").0);
-        assert_ne!(strip("0: a").0, strip("1: a").0);
+        let writer = |line| strip(line, |_, _| false).0;
+        assert_eq!(writer("2026-08-06T09:30:28Z 0: a"), writer("2026-08-06T09:30:29Z 0: b"));
+        assert_ne!(writer("0: a"), writer("1: a"));
     }
 
     #[test]
-    fn a_failure_keeps_its_host() {
-        assert_eq!(strip("3: n1: Test NCCL failure x").1, "n1: Test NCCL failure x");
+    fn a_message_keeps_a_first_word_that_looks_like_a_prefix() {
+        let (_, text) = strip("3: n1: failed", |_, rest| rest == " failed");
+        assert_eq!(text, "n1: failed");
     }
 }

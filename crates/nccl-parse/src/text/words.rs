@@ -1,8 +1,13 @@
 //! A cursor over the blank-separated words of a line.
+//!
+//! Every cell of every table passes through here, so numbers are read where they stand, in the
+//! same pass that finds their end.
 
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
+
+use super::number::{self, MOST_DIGITS, digits};
 
 /// Bars and backticks count as blanks: Markdown puts them around pasted cells and lines.
 #[inline(always)]
@@ -10,33 +15,28 @@ fn is_blank(byte: u8) -> bool {
     byte <= b' ' || byte == b'|' || byte == b'`'
 }
 
+#[inline(always)]
+fn is_word_end(bytes: &[u8], position: usize) -> bool {
+    bytes.get(position).is_none_or(|&byte| is_blank(byte))
+}
+
 /// `text` without its leading blanks.
 #[inline(always)]
 pub(crate) fn skip_blanks(text: &str) -> &str {
     let bytes = text.as_bytes();
-    let mut at = 0;
+    let mut position = 0;
     // Tables are half padding, which goes eight bytes at a time.
-    while let Some(word) = bytes[at..].first_chunk::<8>() {
+    while let Some(word) = bytes[position..].first_chunk::<8>() {
         let others = u64::from_le_bytes(*word) ^ u64::from_le_bytes([b' '; 8]);
-        at += others.trailing_zeros() as usize / 8;
+        position += others.trailing_zeros() as usize / 8;
         if others != 0 {
             break;
         }
     }
-    while at < bytes.len() && is_blank(bytes[at]) {
-        at += 1;
+    while position < bytes.len() && is_blank(bytes[position]) {
+        position += 1;
     }
-    &text[at..]
-}
-
-/// Appends the digits from `at` on to `value`, and says where they end.
-#[inline(always)]
-pub(super) fn digits(bytes: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
-    while let Some(digit) = bytes.get(at).map(|byte| byte.wrapping_sub(b'0')).filter(|&d| d < 10) {
-        value = value.wrapping_mul(10).wrapping_add(digit.into());
-        at += 1;
-    }
-    (value, at)
+    &text[position..]
 }
 
 #[derive(Clone, Copy)]
@@ -63,17 +63,26 @@ impl<'a> Words<'a> {
         self.read(|word| (word == expected).then_some(())).is_some()
     }
 
+    /// Reads the next words only if they are those of `phrase`.
+    pub fn eat_phrase(&mut self, phrase: &str) -> bool {
+        let mut ahead = *self;
+        let is_there = phrase.split(' ').all(|word| ahead.eat(word));
+        if is_there {
+            *self = ahead;
+        }
+        is_there
+    }
+
     /// Reads the next word only if it is an integer without a sign.
     #[inline(always)]
     pub fn unsigned(&mut self) -> Option<i64> {
         let text = self.rest();
         let (value, end) = digits(text.as_bytes(), 0, 0);
-        let whole =
-            (1..=18).contains(&end) && text.as_bytes().get(end).is_none_or(|&b| is_blank(b));
-        whole.then(|| {
-            self.0 = &text[end..];
-            value as i64
-        })
+        if !(1..=MOST_DIGITS).contains(&end) || !is_word_end(text.as_bytes(), end) {
+            return None;
+        }
+        self.0 = &text[end..];
+        Some(value as i64)
     }
 
     /// Reads the next word only if it is a number.
@@ -82,19 +91,19 @@ impl<'a> Words<'a> {
         const SCALES: [f64; 7] = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6];
         let text = self.rest();
         let bytes = text.as_bytes();
-        let (whole, point) = digits(bytes, 0, 0);
+        let (integer_part, point) = digits(bytes, 0, 0);
         if point > 0 && bytes.get(point) == Some(&b'.') {
-            let (all, end) = digits(bytes, point + 1, whole);
+            let (all_digits, end) = digits(bytes, point + 1, integer_part);
             if let Some(scale) = SCALES.get(end - point - 1)
                 && end <= 16
-                && bytes.get(end).is_none_or(|&b| is_blank(b))
+                && is_word_end(bytes, end)
             {
                 self.0 = &text[end..];
                 // Both are exact as floats, so their quotient is the nearest float to the decimal.
-                return Some(all as i64 as f64 / scale);
+                return Some(all_digits as i64 as f64 / scale);
             }
         }
-        self.read(super::number::float)
+        self.read(number::float)
     }
 
     /// Reads the next word only if `parse` accepts it.
@@ -117,6 +126,12 @@ impl<'a> Iterator for Words<'a> {
         self.0 = rest;
         (!word.is_empty()).then_some(word)
     }
+}
+
+/// The text up to its first space, and the rest, which starts with that space.
+#[inline]
+pub(crate) fn split_first_word(text: &str) -> (&str, &str) {
+    text.split_at(text.bytes().position(|byte| byte == b' ').unwrap_or(text.len()))
 }
 
 /// Whether the text holds a run of blanks, as the columns of a table do.

@@ -1,6 +1,9 @@
 //! Tests through the public API: bytes in, rows out.
 
+mod declining;
 mod large_logs;
+mod logs;
+mod npkit;
 mod perf_corpus;
 mod perf_files;
 mod perf_inference;
@@ -11,3 +14,4 @@ mod perf_samples;
 mod perf_torn;
 mod secrets;
 mod support;
+mod xml;

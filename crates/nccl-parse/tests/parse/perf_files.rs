@@ -1,6 +1,5 @@
 //! The JSON and CSV files of nccl-tests and rccl-tests, on synthetic samples.
 
-use nccl_parse::Kind;
 use nccl_parse::Table::{Devices, Perf, Problems, Tests};
 
 use crate::perf_samples::*;
@@ -15,7 +14,7 @@ const LAUNCH: &str = "format collective status nranks world_size nnodes";
 #[test]
 fn json_gives_the_texts_rows() {
     let parsed = parse_clean(JSON);
-    assert_eq!(parsed.kind, Some(Kind::NcclTestsJson));
+    assert_eq!(parsed.kind, Some("nccl_tests_json"));
     assert_eq!(parsed.show(Perf, CELLS), VALUES);
     assert_eq!(parsed.show(Tests, LAUNCH), ["json all_reduce passed 4 4 2"]);
     assert_eq!(
@@ -91,7 +90,7 @@ fn other_json_and_csv_are_not_recognised() {
 #[test]
 fn rccl_json_pairs_its_records() {
     let parsed = parse_clean(RCCL_JSON);
-    assert_eq!(parsed.kind, Some(Kind::RcclTestsJson));
+    assert_eq!(parsed.kind, Some("rccl_tests_json"));
     assert_eq!(parsed.show(Perf, CELLS), RCCL_VALUES);
     assert_eq!(parsed.show(Tests, LAUNCH), ["json all_reduce null 4 8 null"]);
     assert_eq!(parse_clean(rccl_json_array()).show(Perf, CELLS), RCCL_VALUES);
@@ -118,7 +117,7 @@ fn rccl_csv_in_each_dialect() {
         RCCL_CSV.replace(',', ";"),
     ] {
         let parsed = parse_clean(&text);
-        assert_eq!(parsed.kind, Some(Kind::RcclTestsCsv));
+        assert_eq!(parsed.kind, Some("rccl_tests_csv"));
         assert_eq!(parsed.show(Perf, CELLS), RCCL_VALUES, "{text}");
         assert_eq!(parsed.show(Perf, "line cycle"), ["2 0", "4 0"]);
         assert_eq!(parsed.show(Tests, LAUNCH), ["csv all_reduce null 4 8 null"]);

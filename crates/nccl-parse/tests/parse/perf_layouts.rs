@@ -1,6 +1,5 @@
 //! Every layout of the text table, on synthetic logs.
 
-use nccl_parse::Kind;
 use nccl_parse::Table::{Devices, Perf, Problems, Tests};
 
 use crate::perf_samples::*;
@@ -21,7 +20,7 @@ fn only_row(parsed: &Parsed) -> String {
 #[test]
 fn a_whole_launch_fills_every_table() {
     let parsed = parse_clean(log());
-    assert_eq!(parsed.kind, Some(Kind::NcclTests));
+    assert_eq!(parsed.kind, Some("nccl_tests"));
     assert_eq!(parsed.show(Perf, CELLS), VALUES);
     assert_eq!(
         parsed.show(Perf, "test line collective nranks nnodes cycle"),

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use nccl_parse::arrow::array::{Array, AsArray, RecordBatch};
 use nccl_parse::arrow::datatypes::{
-    DataType, Float64Type, Int64Type, SchemaRef, TimestampMicrosecondType,
+    DataType, Float64Type, Int32Type, Int64Type, SchemaRef, TimestampMicrosecondType, UInt32Type,
 };
-use nccl_parse::{Kind, Origin, Parser, Request, Table};
+use nccl_parse::{Kind, Origin, Outcome, Parser, Request, Table};
 
 #[derive(Clone, Debug)]
 pub enum Cell {
@@ -25,6 +25,12 @@ impl Cell {
         match array.data_type() {
             _ if array.is_null(at) => Cell::Null,
             DataType::Int64 => Cell::Int(array.as_primitive::<Int64Type>().value(at)),
+            DataType::Int32 => Cell::Int(array.as_primitive::<Int32Type>().value(at).into()),
+            DataType::Dictionary(..) => {
+                let dictionary = array.as_dictionary::<UInt32Type>();
+                let key = dictionary.keys().value(at) as usize;
+                Cell::Text(dictionary.values().as_string::<i32>().value(key).to_owned())
+            }
             DataType::Float64 => Cell::Float(array.as_primitive::<Float64Type>().value(at)),
             DataType::Boolean => Cell::Text(array.as_boolean().value(at).to_string()),
             DataType::Utf8View => Cell::Text(array.as_string_view().value(at).to_owned()),
@@ -98,7 +104,7 @@ impl Index<&str> for Row {
 
 /// One file's rows in every table.
 pub struct Parsed {
-    pub kind: Option<Kind>,
+    pub kind: Option<&'static str>,
     tables: BTreeMap<Table, Vec<Row>>,
 }
 
@@ -138,6 +144,11 @@ pub fn parse_clean(bytes: impl AsRef<[u8]>) -> Parsed {
 }
 
 pub fn parse_with(request: &Request, input: &mut dyn BufRead) -> Parsed {
+    gather(request, |parser| parser.parse(Origin::named("input"), input))
+}
+
+/// The rows of whatever `read` gives to the parser.
+pub fn gather(request: &Request, read: impl FnOnce(&mut Parser) -> Outcome) -> Parsed {
     let mut tables = BTreeMap::<Table, Vec<Row>>::new();
     let mut keep = |table, batch: RecordBatch| {
         tables.entry(table).or_default().extend((0..batch.num_rows()).map(|at| Row {
@@ -147,7 +158,7 @@ pub fn parse_with(request: &Request, input: &mut dyn BufRead) -> Parsed {
         ControlFlow::Continue(())
     };
     let mut parser = Parser::new(request, &mut keep);
-    let kind = parser.parse(Origin::named("input"), input).kind;
+    let kind = read(&mut parser).kind.map(Kind::name);
     parser.finish();
     Parsed { kind, tables }
 }

@@ -1,0 +1,101 @@
+//! NCCL Inspector's JSON lines: one for each operation that it saw complete. They go to `calls`.
+
+use std::borrow::Cow;
+
+use chrono::DateTime;
+use nccl_analysis::Collective;
+use serde::Deserialize;
+
+use super::reader::{ForeignLine, Reader};
+use crate::format::{Claim, Kind, Output};
+use crate::formats::log::source::{Source, row};
+use crate::problem::MALFORMED_JSON;
+use crate::table::{CallRow, Sink};
+
+const NCCL_INSPECTOR: Kind = Kind::new("nccl_inspector");
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    #[serde(borrow)]
+    header: Header<'a>,
+    metadata: Metadata<'a>,
+    #[serde(alias = "p2p_perf")]
+    coll_perf: Perf<'a>,
+}
+
+#[derive(Deserialize)]
+struct Header<'a> {
+    #[serde(borrow)]
+    id: Cow<'a, str>,
+    rank: i64,
+    n_ranks: i64,
+    nnodes: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct Metadata<'a> {
+    #[serde(borrow)]
+    hostname: Cow<'a, str>,
+    pid: Option<i64>,
+    dump_timestamp_us: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct Perf<'a> {
+    #[serde(borrow, alias = "p2p")]
+    coll: Cow<'a, str>,
+    #[serde(alias = "p2p_sn")]
+    coll_sn: Option<i64>,
+    #[serde(alias = "p2p_msg_size_bytes")]
+    coll_msg_size_bytes: i64,
+    #[serde(alias = "p2p_exec_time_us")]
+    coll_exec_time_us: Option<f64>,
+    #[serde(alias = "p2p_busbw_gbs")]
+    coll_busbw_gbs: Option<f64>,
+    p2p_peer: Option<i64>,
+}
+
+pub(super) struct Inspector;
+
+impl Reader for Inspector {
+    fn read_text(&mut self, line: &ForeignLine, output: &mut Output) -> Claim {
+        let text = line.piece.text;
+        // Among records, a line that was cut before the name of their format counts too.
+        let is_record = text.starts_with('{')
+            && (text.contains("\"inspector_output") || output.kind == Some(NCCL_INSPECTOR));
+        if !is_record {
+            return Claim::Declined;
+        }
+        output.kind.get_or_insert(NCCL_INSPECTOR);
+        match serde_json::from_str(text) {
+            Ok(record) => write(record, line.piece.line, output.sink),
+            Err(error) => output.problems.add(MALFORMED_JSON, Some(line.piece.line), || {
+                format!("expected one whole Inspector record: {error}")
+            }),
+        }
+        Claim::Taken
+    }
+}
+
+fn write(record: Line, line: i64, sink: &mut Sink) {
+    let Line { header, metadata, coll_perf: perf } = record;
+    let collective = Collective::from_logged(&perf.coll);
+    let size_bytes = collective.and_then(|collective| {
+        collective.size_of_call(perf.coll_msg_size_bytes, Some(header.n_ranks))
+    });
+    let source = Source { test: None, line, host: Some(&metadata.hostname), pid: metadata.pid };
+    sink.push(row!(CallRow from source;
+        origin: Some("inspector"),
+        comm_id: Some(&header.id),
+        rank: Some(header.rank),
+        nranks: Some(header.n_ranks),
+        nnodes: header.nnodes,
+        seq: perf.coll_sn,
+        collective: Some(collective.map_or(&perf.coll, |collective| collective.name())),
+        root: perf.p2p_peer,
+        size_bytes,
+        time_us: perf.coll_exec_time_us,
+        busbw_gbs: perf.coll_busbw_gbs,
+        reported_at: metadata.dump_timestamp_us.and_then(DateTime::from_timestamp_micros),
+    ));
+}

@@ -1,129 +1,225 @@
-"""Reduces a source's tables to the few rows that rules need."""
+"""Reads a source in one pass, and builds the jobs and machines that the rules look at.
 
-from collections.abc import Mapping, Sequence
+Each table is reduced as it streams past, to the rows and columns of its kind of record. Users'
+labels are left out, so that none can pass for a column.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import TypeVar, cast
 
 import polars as pl
 
-from polars_nccl._check.model import Communicator, Row, grouped
+from polars_nccl._base.groups import grouped
+from polars_nccl._check import calls, machine, records
+from polars_nccl._check.chunks import chunks
+from polars_nccl._check.job import Job, Mismatch
+from polars_nccl._check.signatures import NCCL
+from polars_nccl._data.dataset import Dataset
 from polars_nccl._data.launches import LAUNCH
-from polars_nccl._data.schemas import Columns
+from polars_nccl._data.schemas import empty_table, merged
+from polars_nccl._jobs.communicators import Communicator
+from polars_nccl._jobs.logs import LoggedJob, sort_into_jobs
+from polars_nccl._jobs.names import JobLabels, label_columns, labels_in
+from polars_nccl._jobs.records import Caller, Place, Rank, Record, records_of
 
-_MEMBER = ["file_id", "test", "host", "pid"]
-_PLACE = ["test", "line", "host", "pid"]
-_SIGNATURE = ["collective", "count", "dtype", "redop", "root"]
-_COMM = ["file_id", "comm"]
-# An archive may hold a garbled banner that the parser would now pass over.
-_HAS_VERSION = pl.col("nccl_version").str.contains(r"^[0-9]{1,18}(\.[0-9]{1,18}){2}$")
+R = TypeVar("R", bound=Record)
 
-COLUMNS: Mapping[str, Columns] = {
-    "files": ["location"],
-    "tests": None,
-    "devices": ["test", "rank", "host", "pid", "device"],
-    "perf": ["test", "line", "size_bytes", "wrong", "in_place_wrong"],
-    "calls": [*_PLACE, "origin", "comm", "nranks", "op_count", *_SIGNATURE],
-    "connections": [*_PLACE, "sender", "receiver", "network", "gdr"],
-    **dict.fromkeys(["banners", "comms", "settings", "warnings", "proxy_dumps", "proxy_ops"]),
-    **dict.fromkeys(["paths", "graphs", "topologies", "topo_nodes", "topo_links", "commands"]),
+_WRITER = ["file_id", "test", "host", "pid"]
+# A topology file names no host, so users give it one with the label `host`.
+_HOST_LABEL = "label_host"
+
+
+@dataclass(frozen=True)
+class _Reduction:
+    """What is kept of one table."""
+
+    record: type[Place]
+    keep: pl.Expr | None = None
+    same: Sequence[pl.Expr] = ()
+    """A writer's rows that agree in these become one, which counts its `repeats`."""
+
+    def columns(self, table: str) -> list[str]:
+        names = {field.name for field in fields(self.record)}
+        for expression in [*self.same, *([] if self.keep is None else [self.keep])]:
+            names.update(expression.meta.root_names())
+        return [name for name in empty_table(table).columns if name in names]
+
+    def apply(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if self.keep is not None:
+            rows = rows.filter(self.keep)
+        if self.same:
+            rows = self.fold(rows.with_columns(repeats=pl.lit(1, pl.Int64)))
+        return rows
+
+    def fold(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if not self.same or rows.height < 2:
+            return rows
+        key = pl.struct(*_WRITER, *self.same)
+        return rows.with_columns(pl.col("repeats").sum().over(key)).filter(key.is_first_distinct())
+
+
+_IS_NCCLS = pl.col("origin") == NCCL
+# NCCL repeats a warning with other numbers, addresses and paths, up to millions of times.
+_WITHOUT_NUMBERS = pl.col("message").str.replace_all(r"[^\s<:=(]*[0-9/][^\s>:,)]*", "")
+
+_REDUCTIONS = {
+    "tests": _Reduction(records.Launch),
+    "perf": _Reduction(records.WrongRow, keep=pl.max_horizontal("wrong", "in_place_wrong") > 0),
+    "devices": _Reduction(records.Device),
+    "comms": _Reduction(Rank),
+    "banners": _Reduction(
+        records.Banner,
+        # An archive may hold a garbled banner that the parser would now pass over.
+        keep=pl.col("nccl_version").str.contains(r"^[0-9]{1,18}(\.[0-9]{1,18}){2}$"),
+        same=[pl.col("full_version")],
+    ),
+    "settings": _Reduction(records.Setting, same=[pl.col("setting"), pl.col("value")]),
+    "connections": _Reduction(
+        records.Connection, same=[pl.col(name) for name in ("sender", "receiver", "network", "gdr")]
+    ),
+    "warnings": _Reduction(
+        records.Line,
+        same=[
+            pl.col("origin"),
+            pl.when(_IS_NCCLS).then(_WITHOUT_NUMBERS).otherwise("message").alias("message"),
+            pl.when(_IS_NCCLS).then(None).otherwise("rank").alias("rank"),
+        ],
+    ),
+    "proxy_dumps": _Reduction(records.ProxyDump),
+    "proxy_ops": _Reduction(records.ProxyOp, keep=~pl.col("queued")),
+    "paths": _Reduction(
+        records.NetPath,
+        keep=pl.col("source").str.starts_with("GPU") & pl.col("target").str.starts_with("NET"),
+    ),
+    "graphs": _Reduction(records.Rings, keep=pl.col("algorithm") == "Ring"),
+    "commands": _Reduction(records.Command),
 }
 
 
-def rows_of(tables: Mapping[str, pl.LazyFrame]) -> dict[str, list[Row]]:
-    """The rows that belong to processes and launches, by table."""
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    jobs: Sequence[Job]
+    logged_jobs: Sequence[LoggedJob]
+    """The same, with their records in one list."""
+    machines: Sequence[machine.Machine]
+    graph_files: Sequence[machine.GraphFile]
+    commands: Sequence[records.Command]
+    job_labels: JobLabels
+    host_labels: Mapping[int, str]
+    """By `file_id`."""
+    whole_tables: Mapping[str, pl.DataFrame]
+    """Those that were asked for, with their labels."""
 
-    def once(frame: pl.LazyFrame, *same: str | pl.Expr) -> pl.LazyFrame:
-        key = pl.struct(*_MEMBER, *same)
-        return frame.with_columns(repeats=pl.len().over(key)).filter(key.is_first_distinct())
 
-    shape = pl.col("message").str.replace_all(r"[^\s<:=(]*[0-9/][^\s>:,)]*", "").alias(" shape")
-    made = (
-        _collectives(tables)
-        .group_by("file", *_MEMBER, "comm")
-        .agg(pl.max("nranks", "op_count"), pl.min("line"), calls=pl.len(), last_call=pl.max("line"))
-        .collect(engine="streaming")
-        .sort("file", "line")
+def read_evidence(dataset: Dataset, whole_tables: Collection[str]) -> Evidence:
+    """`whole_tables` are kept as they are too, which spares the caller a second pass."""
+    tally = calls.CallTally()
+    tables, whole = _read(dataset, whole_tables, tally)
+    files = tables["files"]
+    job_labels = labels_in(files)
+    host_labels = {}
+    if _HOST_LABEL in files.columns:
+        host_labels = dict(files.select("file_id", _HOST_LABEL).drop_nulls().iter_rows())
+
+    locations = dict(files.select("file_id", "location").iter_rows())
+    logged_jobs = sort_into_jobs(_job_records(tables, tally), locations, job_labels)
+    communicators = (own for job in logged_jobs for own in job.communicators)
+    mismatches = tally.mismatches(communicators, dataset)
+    machines = machine.machines_of(tables)
+    rings = records_of(records.Rings, tables["graphs"].filter(origin="xml"))
+    return Evidence(
+        jobs=[_job(job, mismatches) for job in logged_jobs],
+        logged_jobs=logged_jobs,
+        machines=machines,
+        graph_files=list(machine.graph_files(rings, machines)),
+        commands=records_of(records.Command, tables["commands"]),
+        job_labels=job_labels,
+        host_labels=host_labels,
+        whole_tables=whole,
     )
-    totals = made.group_by(_COMM).agg(pl.sum("calls"), pl.max("op_count", "last_call"))
-    wrong = pl.max_horizontal("wrong", "in_place_wrong") > 0
-    frames = {
-        "tests": tables["tests"],
-        "perf": tables["perf"].filter(wrong),
-        "comms": tables["comms"]
-        .join(totals.lazy(), _COMM, "left", maintain_order="left")
-        .with_columns(pl.col("calls").fill_null(0)),
-        "calls": made.lazy(),
-        "banners": once(tables["banners"].filter(_HAS_VERSION), "full_version"),
-        "settings": once(tables["settings"], "setting", "value"),
-        "connections": once(tables["connections"], "sender", "receiver", "network", "gdr"),
-        "warnings": pl.concat(
-            [
-                once(tables["warnings"].filter(origin="nccl"), shape),
-                once(tables["warnings"].filter(pl.col("origin") != "nccl"), "rank", "message"),
-            ]
-        ),
-        "proxy_dumps": tables["proxy_dumps"],
-        "proxy_ops": tables["proxy_ops"].filter(~pl.col("queued")),
-        "paths": tables["paths"].filter(
-            pl.col("source").str.starts_with("GPU"), pl.col("target").str.starts_with("NET")
-        ),
-        "graphs": tables["graphs"].filter(origin="log", algorithm="Ring"),
-    }
-    found = {name: frame.collect().to_dicts() for name, frame in frames.items()}
-    # A fleet's healthy launches have many devices, which matter only beside other evidence.
-    logged = any(rows for name, rows in found.items() if name not in ("tests", "perf"))
-    odd = tables["tests"].filter(pl.col("status").ne_missing("passed") | logged)
-    found["devices"] = tables["devices"].join(odd, LAUNCH, "semi").collect().to_dicts()
-    return found
 
 
-def _collectives(tables: Mapping[str, pl.LazyFrame]) -> pl.LazyFrame:
-    """The calls that all ranks of a communicator must make alike."""
-    own = pl.col("collective").is_in(["send", "recv", "alltoallv"])
-    # Without the INIT lines a communicator has no number, and only its size tells it from others.
-    unseen = -1 - (pl.struct("host", "pid", "nranks").hash() // 4).cast(pl.Int64)
-    return tables["calls"].filter(~own, origin="log").with_columns(pl.col("comm").fill_null(unseen))
+def _read(
+    dataset: Dataset, whole_tables: Collection[str], tally: calls.CallTally
+) -> tuple[dict[str, pl.DataFrame], dict[str, pl.DataFrame]]:
+    """The reduced tables, and the whole ones. The calls go to `tally`."""
+    columns = {table: reduction.columns(table) for table, reduction in _REDUCTIONS.items()}
+    columns |= {table: empty_table(table).columns for table in machine.TABLES}
+    columns["files"] = ["file_id", "location", *label_columns(dataset)]
+    if _HOST_LABEL in dataset.labels:
+        columns["files"].append(_HOST_LABEL)
+
+    def reduced(table: str, rows: pl.DataFrame) -> pl.DataFrame:
+        rows = rows.select(columns[table])
+        return _REDUCTIONS[table].apply(rows) if table in _REDUCTIONS else rows
+
+    parts = {table: [reduced(table, empty_table(table, dataset.labels))] for table in columns}
+    whole = {table: [empty_table(table, dataset.labels)] for table in whole_tables}
+    wanted = merged(columns, {"calls": calls.COLUMNS}, dict.fromkeys(whole_tables))
+    for table, rows in chunks(dataset.batches(wanted)):
+        if table in whole:
+            whole[table].append(rows.select(whole[table][0].columns))
+        if table in parts:
+            parts[table].append(reduced(table, rows))
+        if table == "calls":
+            tally.add(rows.select(calls.COLUMNS))
+
+    tables = {table: pl.concat(frames) for table, frames in parts.items()}
+    for table, reduction in _REDUCTIONS.items():
+        tables[table] = reduction.fold(tables[table])
+    return tables, {table: pl.concat(frames) for table, frames in whole.items()}
 
 
-def find_mismatches(
-    tables: Mapping[str, pl.LazyFrame], communicators: Sequence[Communicator]
-) -> None:
-    members = [
-        (number, rank)
-        for number, communicator in enumerate(communicators)
-        for rank in communicator.ranks
-        if rank["calls"] and len(communicator.ranks) > 1
+def _job_records(tables: Mapping[str, pl.DataFrame], tally: calls.CallTally) -> list[Record]:
+    lines = tables["warnings"].sort(_IS_NCCLS, descending=True, maintain_order=True)
+    logged: list[Record] = [
+        *tally.counted(records_of(Rank, tables["comms"])),
+        *tally.callers(),
+        *records_of(records.Banner, tables["banners"]),
+        *records_of(records.Setting, tables["settings"]),
+        *records_of(records.Connection, tables["connections"]),
+        *records_of(records.Line, lines),
+        *records_of(records.ProxyDump, tables["proxy_dumps"]),
+        *records_of(records.ProxyOp, tables["proxy_ops"]),
+        *records_of(records.NetPath, tables["paths"]),
+        *records_of(records.Rings, tables["graphs"].filter(origin="log")),
     ]
-    if not members:
-        return
-    keys = pl.LazyFrame(
-        [(rank["file_id"], rank["comm"], at) for at, (_, rank) in enumerate(members)],
-        {**dict.fromkeys(_COMM, pl.Int64), "member": pl.UInt32},
-        orient="row",
-    )
-    calls = _collectives(tables).select(*_COMM, "line", "op_count", *_SIGNATURE)
-    calls = calls.join(keys, _COMM, maintain_order="left")
-    # There may be many millions, so each is kept as one number.
-    hashes = calls.select("member", hash=pl.struct(_SIGNATURE).hash()).collect(engine="streaming")
-    made = hashes.group_by("member").agg("hash")
-    sequences = dict(zip(made["member"], made["hash"], strict=True))
-    places = []
-    for own in grouped(sequences, lambda member: members[member][0]).values():
-        if (nth := _first_difference([sequences[member] for member in own])) is not None:
-            places += [(member, nth) for member in own]
-    if not places:
-        return
-    wanted = pl.DataFrame(places, {"member": pl.UInt32, "nth": pl.Int64}, orient="row")
-    rows = (
-        hashes.select("member", nth=pl.int_range(pl.len()).over("member"))
-        .with_row_index()
-        .join(wanted, ["member", "nth"], "semi")
-    )
-    found = calls.with_row_index().join(rows.lazy().select("index", "nth"), "index")
-    for call in found.collect(engine="streaming").sort("member").to_dicts():
-        number, rank = members[call["member"]]
-        communicators[number].mismatch.append(rank | call)
+    # A fleet's healthy launches have many devices, which matter only beside other evidence.
+    launches = tables["tests"]
+    if not logged:
+        launches = launches.filter(pl.col("status").ne_missing("passed"))
+    devices = tables["devices"].join(launches, LAUNCH, "semi", maintain_order="left")
+    return [
+        *records_of(records.Launch, tables["tests"]),
+        *records_of(records.WrongRow, tables["perf"]),
+        *logged,
+        *records_of(records.Device, devices),
+    ]
 
 
-def _first_difference(sequences: Sequence[pl.Series]) -> int | None:
-    longest = max(sequences, key=len)
-    unequal = (own != longest.head(len(own)) for own in sequences)
-    return min((flags.arg_true()[0] for flags in unequal if flags.any()), default=None)
+def _job(logged: LoggedJob, mismatches: Mapping[Communicator, Mismatch]) -> Job:
+    by_kind = grouped(logged.records, type)
+
+    def of_kind(kind: type[R]) -> Sequence[R]:
+        return cast("Sequence[R]", by_kind.get(kind, ()))
+
+    return Job(
+        name=logged.name,
+        start=logged.records[0],
+        launches=of_kind(records.Launch),
+        wrong_rows=of_kind(records.WrongRow),
+        devices=of_kind(records.Device),
+        banners=of_kind(records.Banner),
+        settings=of_kind(records.Setting),
+        ranks=of_kind(Rank),
+        communicators=logged.communicators,
+        callers=of_kind(Caller),
+        mismatches=[mismatches[own] for own in logged.communicators if own in mismatches],
+        connections=of_kind(records.Connection),
+        net_paths=of_kind(records.NetPath),
+        rings=of_kind(records.Rings),
+        lines=of_kind(records.Line),
+        proxy_dumps=of_kind(records.ProxyDump),
+        proxy_ops=of_kind(records.ProxyOp),
+    )

@@ -1,35 +1,31 @@
-"""Why a job hung, failed or ran slowly."""
+"""Runs the rules, and decides alone how grave each finding is and which explains which."""
 
 from __future__ import annotations
 
+import logging
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import polars as pl
 from typing_extensions import Unpack
 
-from polars_nccl._base.hosts import natural
 from polars_nccl._base.storage import Location
-from polars_nccl._check import evidence, expectations, rules
-from polars_nccl._check.expectations import Expectation
-from polars_nccl._check.jobs import jobs_of
-from polars_nccl._check.machines import machines_of, unused_nics
-from polars_nccl._check.model import Finding, Job, Row, grouped
+from polars_nccl._check import expectations, registry
+from polars_nccl._check.evidence import Evidence, read_evidence
+from polars_nccl._check.expectations import Expectation, Trial, expectation_failed
+from polars_nccl._check.job import Job
+from polars_nccl._check.machine import Machine
+from polars_nccl._check.records import Launch
+from polars_nccl._check.result import Finding, table_of
+from polars_nccl._check.rule import Detector, Hit, Impact, Party, Rule, Subject, Tier
+from polars_nccl._check.rules.crashes import Crash, rule_crashed
 from polars_nccl._data.dataset import Dataset, ScanOptions, Source
-from polars_nccl._data.schemas import merged
+from polars_nccl._jobs.names import JobLabels
+from polars_nccl._jobs.records import Place, records_of
 
-SEVERITIES = ["error", "warning", "info"]
-_SCHEMA = pl.Schema(
-    {
-        **dict.fromkeys(["job", "severity", "code", "file"], pl.String()),
-        **dict.fromkeys(["file_id", "line"], pl.Int64()),
-        "host": pl.String(),
-        "rank": pl.Int64(),
-        "candidates": pl.List(pl.String),
-        **dict.fromkeys(["message", "advice"], pl.String()),
-    }
-)
+_LOG = logging.getLogger("polars_nccl")
+_MAY_FOLLOW_FROM_A_CAUSE = (Tier.SYMPTOM, Tier.EFFECT, Tier.VERDICT)
 
 
 def check(
@@ -38,7 +34,7 @@ def check(
     """Finds what went wrong in each job of a source, its likeliest cause first.
 
     `host` and `rank` name the culprit. Where the evidence cannot single one out they are null, and
-    `candidates` lists the hosts that it could be.
+    `candidates` lists the hosts that it could be. Files with the same `job` label are one job.
 
     Parameters
     ----------
@@ -56,121 +52,169 @@ def check(
     """
     dataset = Dataset.open(source, **options)
     expected = [] if expect is None else expectations.read(expect, dataset.storage)
-    wanted = merged(
-        evidence.COLUMNS,
-        dict.fromkeys(evidence.COLUMNS, dataset.origin),
-        dict.fromkeys(rule.table for rule in expected),
-    )
-    labelled = {name: frame.lazy() for name, frame in dataset.collect(wanted).items()}
-    # Only expectations see labels, which could pass for the rules' own working columns.
-    frames = {name: frame.drop(dataset.labels) for name, frame in labelled.items()}
-    locations = dict(frames["files"].select("file_id", "location").collect().rows())
-    jobs = jobs_of(evidence.rows_of(frames), locations)
-    evidence.find_mismatches(frames, [each for job in jobs for each in job.communicators])
-    found = [(job.name, finding) for job in jobs for finding in _examine(job)]
-    of_machines = _examine_machines(frames, _labelled_hosts(labelled["files"]))
-    found += [(finding.evidence["file"], finding) for finding in of_machines]
-    names = {
-        (row["file_id"], row["test"]): job.name
-        for job in jobs
-        for rows in job.rows.values()
-        for row in rows
-    }
-    of_file = {file_id: name for (file_id, _), name in names.items()}
-    for command in frames["commands"].collect().iter_rows(named=True):
-        job_name = of_file.get(command["file_id"], command["file"])
-        found += [(job_name, finding) for rule in rules.COMMANDS for finding in rule(command)]
-    return _table(found + _unmet(expected, labelled, names))
+    evidence = read_evidence(dataset, {expectation.table for expectation in expected})
+    names = _JobNames.of(evidence)
+    findings = [_finding(job.name, own) for job in evidence.jobs for own in _judge_job(job)]
+    for judged in _judge_hardware(evidence):
+        findings.append(_finding(names.label_or_file(judged.hit.at), judged))
+    for command in evidence.commands:
+        for judged in _judge(registry.OF_COMMANDS, command, command):
+            findings.append(_finding(names.of_file(command), judged))
+    launches = [launch for job in evidence.jobs for launch in job.launches]
+    for judged in _unmet(expected, evidence.whole_tables, launches):
+        findings.append(_finding(names.of_row(judged.hit.at), judged))
+    return table_of(findings)
 
 
 def check_expectations(dataset: Dataset, expected: Sequence[Expectation]) -> pl.DataFrame:
-    wanted = dict.fromkeys(["tests", *(rule.table for rule in expected)])
-    frames = {name: frame.lazy() for name, frame in dataset.collect(wanted).items()}
-    return _table(_unmet(expected, frames, {}))
+    """The findings of these expectations alone."""
+    tables = dataset.collect(dict.fromkeys(["tests", *(own.table for own in expected)]))
+    launches = records_of(Launch, tables["tests"])
+    names = _JobNames(labels={}, by_launch={}, by_file={})
+    unmet = _unmet(expected, tables, launches)
+    return table_of(_finding(names.of_row(judged.hit.at), judged) for judged in unmet)
 
 
-def _examine(job: Job) -> list[Finding]:
-    findings = [finding for rule in rules.CAUSES for finding in rule(job)]
-    for symptom in (finding for rule in rules.SYMPTOMS for finding in rule(job)):
-        cause = next((finding for finding in findings if finding.severity == "error"), None)
-        # One that points to the same culprit, or to some of the candidates, adds to the case.
-        if cause is not None and not set() < set(_culprits(symptom)) <= set(_culprits(cause)):
-            # The verdict on a test stands, whatever caused it.
-            severity = symptom.severity if symptom.code.startswith("test_") else "info"
-            advice = f"This likely follows from {cause.code}."
-            symptom = replace(symptom, severity=severity, blamed=(), advice=advice)
-        findings.append(symptom)
-    return findings + [finding for rule in rules.REMARKS for finding in rule(job)]
+@dataclass(frozen=True)
+class _Judged:
+    rule: Rule
+    hit: Hit
+    severity: str
 
 
-def _labelled_hosts(files: pl.LazyFrame) -> dict[int, str]:
-    """A topology file names no host, so users give it one with the label `host`."""
-    if "label_host" not in files.collect_schema():
-        return {}
-    return dict(files.select("file_id", "label_host").drop_nulls().collect().rows())
+def _judge(detectors: Sequence[Detector[Subject]], subject: Subject, at: Place) -> list[_Judged]:
+    """Runs detectors in order. One that raises becomes a finding at `at`, after the others."""
+    judged: list[_Judged] = []
+    crashes: list[Crash] = []
+    fired: set[Detector[Subject]] = set()
+    for detector in detectors:
+        if not fired.isdisjoint(detector.yields_to):
+            continue
+        try:
+            for hit in detector.detect(subject):
+                judged.append(_Judged(detector.rule, hit, _severity(detector.rule, hit, subject)))
+                fired.add(detector)
+        except Exception as error:
+            # One odd job must not hide what is wrong with the rest of a fleet.
+            crashes.append(Crash(rule=detector.rule, error=error, at=at))
+            for line in traceback.format_exc().splitlines():
+                _LOG.debug("%s", line)
+    for crash in crashes:
+        judged += (_Judged(rule_crashed.rule, hit, "error") for hit in rule_crashed.detect(crash))
+    return judged
 
 
-def _examine_machines(
-    frames: Mapping[str, pl.LazyFrame], hosts: Mapping[int, str]
-) -> Iterator[Finding]:
-    machines = machines_of(frames)
-    for machine in machines:
-        for finding in (finding for rule in rules.MACHINES for finding in rule(machine)):
-            for file in machine.files:
-                # The line was found in the first file, and equal machines may be written otherwise.
-                line = finding.evidence["line"] if file is machine.files[0] else 1
-                host = hosts.get(file["file_id"])
-                blamed = [{"host": host}] if host else []
-                yield replace(finding, evidence=file | {"line": line}, blamed=blamed)
-    yield from unused_nics(frames, machines)
+def _severity(rule: Rule, hit: Hit, subject: object) -> str:
+    if rule.impact is Impact.NONE:
+        return "info"
+    if rule.impact is Impact.SLOWS or hit.is_mild:
+        return "warning"
+    if rule.impact is Impact.CAN_FAIL and isinstance(subject, Job) and subject.is_finished:
+        return "warning"
+    return "error"
+
+
+def _judge_job(job: Job) -> Iterator[_Judged]:
+    """The job's first error is its cause. What follows from that would only point at victims."""
+    cause: Rule | None = None
+    accused: set[Party] = set()
+    for judged in _judge(registry.OF_JOBS, job, job.start):
+        # A finding that blames the cause's culprit, or some of its candidates, confirms it.
+        confirms = bool(judged.hit.blamed) and accused.issuperset(judged.hit.blamed)
+        may_follow = (
+            judged.rule.tier in _MAY_FOLLOW_FROM_A_CAUSE and judged.rule is not rule_crashed.rule
+        )
+        if cause is not None and may_follow and not confirms:
+            yield _as_consequence(judged, cause)
+            continue
+        yield judged
+        if cause is None and judged.severity == "error":
+            cause, accused = judged.rule, set(judged.hit.blamed)
+
+
+def _as_consequence(judged: _Judged, cause: Rule) -> _Judged:
+    hit = replace(judged.hit, blamed=(), advice=f"This likely follows from {cause.code}.")
+    severity = judged.severity if judged.rule.tier is Tier.VERDICT else "info"
+    return _Judged(judged.rule, hit, severity)
+
+
+def _judge_hardware(evidence: Evidence) -> Iterator[_Judged]:
+    for machine in evidence.machines:
+        for judged in _judge(registry.OF_MACHINES, machine, machine.files[0]):
+            yield from _for_each_file(judged, machine, evidence.host_labels)
+    for graph in evidence.graph_files:
+        yield from _judge(registry.OF_GRAPH_FILES, graph, graph.rings)
+
+
+def _for_each_file(
+    judged: _Judged, machine: Machine, hosts: Mapping[int, str]
+) -> Iterator[_Judged]:
+    for file in machine.files:
+        # The line was found in the first file, and equal machines may be written otherwise.
+        line = judged.hit.at.line if judged.hit.at and file is machine.files[0] else 1
+        place = Place(file=file.file, file_id=file.file_id, line=line)
+        blamed = [Party(hosts[file.file_id])] if file.file_id in hosts else []
+        yield replace(judged, hit=replace(judged.hit, at=place, blamed=blamed))
 
 
 def _unmet(
-    expected: Sequence[Expectation], frames: Mapping[str, pl.LazyFrame], jobs: Mapping[Any, str]
-) -> list[tuple[str, Finding]]:
-    missed = (miss for rule in expected for miss in expectations.misses(rule, frames[rule.table]))
-
-    def job(row: Row) -> str:
-        return jobs.get((row.get("file_id"), row.get("test"))) or row.get("file") or "."
-
-    tests = frames["tests"].select("file_id", "test", "hosts").collect().rows() if expected else []
-    hosts = {(file_id, test): own for file_id, test, own in tests}
-
-    def with_hosts(miss: Finding) -> Finding:
-        own = hosts.get((miss.evidence.get("file_id"), miss.evidence.get("test"))) or ()
-        return replace(miss, blamed=miss.blamed or [{"host": host} for host in own])
-
-    return [(job(miss.evidence), with_hosts(miss)) for miss in missed]
+    expected: Sequence[Expectation], tables: Mapping[str, pl.DataFrame], launches: Sequence[Launch]
+) -> Iterator[_Judged]:
+    """A mistake in an expectation is the user's to mend, so here exceptions pass."""
+    hosts = {(launch.file_id, launch.test): launch.hosts for launch in launches}
+    for expectation in expected:
+        for hit in expectation_failed.detect(Trial(expectation, tables[expectation.table])):
+            blamed = hit.blamed
+            if not blamed and hit.at is not None:
+                blamed = [Party(host) for host in hosts.get((hit.at.file_id, hit.at.test)) or ()]
+            yield _Judged(expectation_failed.rule, replace(hit, blamed=blamed), "error")
 
 
-def _culprits(finding: Finding) -> list[tuple[str | None, int | None]]:
-    return list(dict.fromkeys((one.get("host"), one.get("rank")) for one in finding.blamed))
+@dataclass(frozen=True, kw_only=True)
+class _JobNames:
+    """Under which job a finding is listed that no rule about jobs has made."""
+
+    labels: JobLabels
+    by_launch: Mapping[tuple[int, int | None], str]
+    by_file: Mapping[int, str]
+
+    @staticmethod
+    def of(evidence: Evidence) -> _JobNames:
+        by_launch = {
+            (record.file_id, record.test): job.name
+            for job in evidence.logged_jobs
+            for record in job.records
+        }
+        by_file = {file_id: name for (file_id, _), name in by_launch.items()}
+        return _JobNames(labels=evidence.job_labels, by_launch=by_launch, by_file=by_file)
+
+    def label_or_file(self, place: Place | None) -> str:
+        return "." if place is None else self.labels.get(place.file_id, place.file)
+
+    def of_file(self, place: Place) -> str:
+        return self.by_file.get(place.file_id) or self.label_or_file(place)
+
+    def of_row(self, place: Place | None) -> str:
+        name = None if place is None else self.by_launch.get((place.file_id, place.test))
+        return name or self.label_or_file(place)
 
 
-def _row(job: str, finding: Finding) -> Row:
-    culprits = _culprits(finding)
-    hosts = sorted({host or f"rank {rank}" for host, rank in culprits if host or rank is not None})
-    # Several ranks of one host still single out that host.
-    alone = len(hosts) == 1
-    return {
-        "job": job,
-        "severity": finding.severity,
-        "code": finding.code,
-        **{key: finding.evidence.get(key) for key in ("file", "file_id", "line")},
-        "host": culprits[0][0] if alone else None,
-        "rank": culprits[0][1] if len(culprits) == 1 else None,
-        "candidates": hosts if len(hosts) > 1 else None,
-        "message": finding.message,
-        "advice": finding.advice,
-    }
-
-
-def _table(found: Sequence[tuple[str, Finding]]) -> pl.DataFrame:
-    """Jobs with errors come first, and within a job the rules keep their order."""
-
-    def gravity(pair: tuple[str, Finding]) -> int:
-        return SEVERITIES.index(pair[1].severity)
-
-    jobs = [sorted(own, key=gravity) for own in grouped(found, lambda pair: pair[0]).values()]
-    jobs.sort(key=lambda own: (gravity(own[0]), natural(own[0][0])))
-    return pl.DataFrame([_row(*pair) for own in jobs for pair in own], _SCHEMA)
+def _finding(job: str, judged: _Judged) -> Finding:
+    hit = judged.hit
+    parties = list(dict.fromkeys(hit.blamed))
+    known = (party for party in parties if party.host or party.rank is not None)
+    candidates = sorted({party.host or f"rank {party.rank}" for party in known})
+    return Finding(
+        job=job,
+        severity=judged.severity,
+        code=judged.rule.code,
+        file=hit.at.file if hit.at else None,
+        file_id=hit.at.file_id if hit.at else None,
+        line=hit.at.line if hit.at else None,
+        # Several ranks of one host still single out that host.
+        host=parties[0].host if len(candidates) == 1 else None,
+        rank=parties[0].rank if len(parties) == 1 else None,
+        candidates=candidates if len(candidates) > 1 else None,
+        message=hit.message,
+        advice=hit.advice or judged.rule.advice,
+    )

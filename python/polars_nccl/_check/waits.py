@@ -1,103 +1,58 @@
-"""Who waits for whom, from proxy dumps."""
+"""Follows who waits for whom to the ranks that hold everybody up."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping, Set
 
-from polars_nccl._base.text import listed
-from polars_nccl._check.model import Finding, Job, Row, grouped, rank_of, who
+WaitGraph = Mapping[int, Set[int]]
+"""For each rank, those that it waits for."""
 
-Graph = dict[int, set[int]]
-
-
-def _snapshots(job: Job) -> dict[int, list[list[Row]]]:
-    """Each rank's dumps, oldest first."""
-    ops = grouped(job.rows["proxy_ops"], lambda op: (op["file_id"], op["dump"], rank_of(op)))
-    for dump in job.rows["proxy_dumps"]:
-        ops.setdefault((dump["file_id"], dump["dump"], rank_of(dump)), [])
-    snapshots = defaultdict(list)
-    for (_, _, rank), own in sorted(ops.items(), key=lambda item: item[0][1] or 0):
-        if rank is not None:
-            snapshots[rank].append(own)
-    return snapshots
+# Counting an end's waiters walks the graph, which for thousands of ends would be quadratic.
+_MOST_RANKED = 64
 
 
-def wait_graph(latest: dict[int, list[Row]]) -> Graph:
-    """An edge leads from a rank to one that it waits for."""
-    graph: Graph = {rank: set() for rank in latest}
-    for rank, ops in latest.items():
-        weak = set()
-        for siblings in grouped(ops, lambda op: op["line"]).values():
-            some_done = any(op["state"] == "done" for op in siblings)
-            for op in siblings:
-                if op["peer"] is None or op["state"] == "done":
-                    continue
-                if op["state"] in ("receiving", "sending") or (some_done and op["kind"] == "p2p"):
-                    graph[rank].add(op["peer"])
-                elif (op["direction"], op["state"]) == ("send", "waiting_for_gpu"):
-                    weak.add(op["peer"])
-                # A stock collective has no direction, so only a peer without work shows anything.
-                elif op["direction"] is None and latest.get(op["peer"]) == []:
-                    graph[rank].add(op["peer"])
-        # A sender whose GPU has nothing to send is held up by its own receives, if it has any.
-        graph[rank] = graph[rank] or weak
-    return graph
+def dead_ends(graph: WaitGraph) -> list[list[int]]:
+    """Each rank that is awaited and waits for nobody, and each cycle that has no way out.
+
+    The one with the most waiters comes first.
+    """
+    waits = [(rank, peer) for rank, peers in graph.items() for peer in peers if peer != rank]
+    if not waits:
+        return []
+    component_of = _strong_components(waits)
+    with_way_out = {
+        component_of[rank] for rank, peer in waits if component_of[rank] != component_of[peer]
+    }
+    ends: dict[int, list[int]] = {}
+    for rank in sorted(component_of):
+        if component_of[rank] not in with_way_out:
+            ends.setdefault(component_of[rank], []).append(rank)
+    if len(ends) > _MOST_RANKED:
+        return list(ends.values())
+    waiters: dict[int, set[int]] = {}
+    for rank, peer in waits:
+        waiters.setdefault(peer, set()).add(rank)
+    return sorted(ends.values(), key=lambda end: -len(_reachable(end, waiters)))
 
 
-def dead_ends(graph: Graph) -> list[list[int]]:
-    """The sinks and the cycles that have no way out, the one with most waiters first."""
-    nodes = sorted({*graph, *(peer for peers in graph.values() for peer in peers)})
-    waiters: Graph = {node: set() for node in nodes}
-    for rank, peers in graph.items():
-        for peer in peers:
-            waiters[peer].add(rank)
+def _strong_components(waits: list[tuple[int, int]]) -> dict[int, int]:
+    """For each rank, a number that it shares with those that it both waits for and holds up."""
+    # SciPy takes longer to load than Polars, and few jobs get here.
+    from scipy.sparse import coo_matrix
+    from scipy.sparse.csgraph import connected_components
 
-    def reach(start: int, edges: Graph) -> set[int]:
-        seen, frontier = {start}, [start]
-        while frontier:
-            fresh = edges.get(frontier.pop(), set()) - seen
-            seen |= fresh
-            frontier += fresh
-        return seen
-
-    ends, settled = [], set[int]()
-    for node in nodes:
-        if node in settled:
-            continue
-        # Move on until all that can be reached leads back here.
-        while onward := reach(node, graph) - (behind := reach(node, waiters)):
-            node = max(onward)
-        if len(behind) > 1:
-            ends.append((-len(behind), sorted(reach(node, graph))))
-        settled |= behind
-    return [end for _, end in sorted(ends)]
+    ranks = sorted({rank for wait in waits for rank in wait})
+    index_of = {rank: index for index, rank in enumerate(ranks)}
+    rows = [index_of[rank] for rank, _ in waits]
+    columns = [index_of[peer] for _, peer in waits]
+    matrix = coo_matrix(([1] * len(waits), (rows, columns)), shape=(len(ranks), len(ranks)))
+    _, components = connected_components(matrix, connection="strong")
+    return dict(zip(ranks, components.tolist(), strict=True))
 
 
-def proxy_stall(job: Job) -> Iterator[Finding]:
-    snapshots = _snapshots(job)
-    latest = {rank: dumps[-1] for rank, dumps in snapshots.items()}
-    graph = wait_graph(latest)
-    if not (ends := dead_ends(graph)):
-        return
-
-    def state(ops: list[Row]) -> list[tuple[object, ...]]:
-        keys = "op_count", "peer", "channel", "state", "posted", "received", "transmitted", "done"
-        return [tuple(op[key] for key in keys) for op in ops]
-
-    waiting = sorted(rank for rank, peers in graph.items() if peers)
-    proven = all(
-        len(snapshots[r]) > 1 and state(snapshots[r][-2]) == state(latest[r]) for r in waiting
-    )
-    suspects = [job.rank(rank) for end in ends for rank in end]
-    sinks = [job.rank(end[0]) for end in ends if len(end) == 1]
-    parts = [f"the waits of rank {listed(waiting)} end at {who(sinks)}"] if sinks else []
-    parts += [f"ranks {listed(end)} wait for each other" for end in ends if len(end) > 1][:3]
-    proof = "two dumps show no progress" if proven else "one dump does not prove a stall"
-    yield Finding(
-        "proxy_stall",
-        job.severity if proven else "warning",
-        latest[waiting[0]][0],
-        f"{'; '.join(parts)} ({proof}{'; the job went on later' if job.is_finished else ''})",
-        "Get the stack and the GPU's state where the waits end. Ranks that wait for each other "
-        "point to the link between them, or to calls in different orders.",
-        suspects,
-    )
+def _reachable(starts: Iterable[int], edges: WaitGraph) -> set[int]:
+    seen = set(starts)
+    frontier = list(seen)
+    while frontier:
+        fresh = [rank for rank in edges.get(frontier.pop(), ()) if rank not in seen]
+        seen.update(fresh)
+        frontier += fresh
+    return seen

@@ -2,9 +2,9 @@
 
 import polars as pl
 
+from polars_nccl._base.groups import grouped
 from polars_nccl._base.text import printable
-from polars_nccl._check.model import Row
-from polars_nccl._check.wording import culprit, place
+from polars_nccl._check.result import Finding, findings_of
 from polars_nccl._cli import progress
 from polars_nccl._cli.messages import say
 from polars_nccl._cli.output import show
@@ -12,25 +12,33 @@ from polars_nccl._cli.output import show
 _CANDIDATES_SHOWN = 8
 
 
-def show_findings(findings: pl.DataFrame, form: str) -> None:
+def show_findings(table: pl.DataFrame, form: str) -> None:
     """Sentences fit no columns, so people get a list."""
     if form != "table":
-        show(findings, form)
-    elif findings.is_empty():
+        show(table, form)
+    elif table.is_empty():
         say("no findings")
     else:
         progress.clear()
-        for (job,), own in findings.group_by("job", maintain_order=True):
+        for job, findings in grouped(findings_of(table), lambda finding: finding.job).items():
             print(printable(job))
-            for row in own.iter_rows(named=True):
-                _print(row)
+            for finding in findings:
+                _print(finding)
 
 
-def _print(finding: Row) -> None:
-    candidates, where = finding["candidates"] or [], place(finding)
-    blamed = culprit(finding) or " or ".join(candidates[:_CANDIDATES_SHOWN])
-    blamed += " or others" * (len(candidates) > _CANDIDATES_SHOWN)
-    heading = f"{finding['severity']} {finding['code']}" + (blamed and f": {blamed}")
+def _print(finding: Finding) -> None:
+    heading = f"{finding.severity} {finding.code}"
+    if blamed := finding.culprit or _candidates(finding):
+        heading += f": {blamed}"
     print(f"  {printable(heading)}")
-    for line in filter(None, [finding["message"], where and f"at {where}", finding["advice"]]):
-        print(f"      {printable(line)}")
+    place = f"at {finding.place}" if finding.place else ""
+    for line in (finding.message, place, finding.advice):
+        if line:
+            print(f"      {printable(line)}")
+
+
+def _candidates(finding: Finding) -> str:
+    names = list(finding.candidates or ())
+    if len(names) > _CANDIDATES_SHOWN:
+        names = [*names[:_CANDIDATES_SHOWN], "others"]
+    return " or ".join(names)

@@ -7,8 +7,7 @@ import polars as pl
 
 from polars_nccl._base.hosts import compress
 from polars_nccl._base.text import counted, listed
-from polars_nccl._check.run import SEVERITIES
-from polars_nccl._check.wording import culprit, place
+from polars_nccl._check.result import SEVERITIES, findings_of
 from polars_nccl._data.dataset import Dataset
 from polars_nccl._report.page import Table
 from polars_nccl._report.plot import title_of_test
@@ -55,25 +54,25 @@ def finding_table(findings: pl.DataFrame) -> Table:
 
 
 def _finding_row(like_findings: pl.DataFrame) -> _FindingRow:
-    first = like_findings.row(0, named=True)
-    where = place(first)
+    [first] = findings_of(like_findings.head(1))
+    where = first.place
     if like_findings.height > 1:
         where += f" and {counted(like_findings.height - 1, 'other')}"
     return _FindingRow(
-        severity=first["severity"],
-        code=first["code"],
+        severity=first.severity,
+        code=first.code,
         culprits=_culprits(like_findings),
-        message=first["message"],
+        message=first.message,
         where=where,
-        advice=first["advice"],
+        advice=first.advice,
     )
 
 
 def _culprits(findings: pl.DataFrame) -> str:
     """The commonest first."""
     counts: Counter[str] = Counter()
-    for finding in findings.iter_rows(named=True):
-        counts.update(filter(None, finding["candidates"] or [culprit(finding)]))
+    for finding in findings_of(findings):
+        counts.update(filter(None, finding.candidates or [finding.culprit]))
     return listed(
         name if count == 1 else f"{name} ({count} times)" for name, count in counts.most_common()
     )

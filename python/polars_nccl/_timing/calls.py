@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_nccl._data.dataset import Dataset
 from polars_nccl._data.labels import result_names
-from polars_nccl._timing.jobs import job_numbers
+from polars_nccl._jobs.dumps import dump_jobs_in
 
 # No rank can leave one of these before the last has entered it.
 _BARRIERS = [
@@ -79,7 +79,7 @@ def read_calls(dataset: Dataset) -> Calls:
 
 
 def _ranks_by_job(origins: pl.DataFrame) -> pl.DataFrame:
-    jobs = job_numbers(origins.select("file", *RANK).rows())
+    jobs = {file_id: job.number for file_id, job in dump_jobs_in(origins).items()}
     job = pl.col("file_id").replace_strict(jobs, default=None, return_dtype=pl.Int64)
     return origins.select(*RANK, job=job).sort("job", "rank")
 

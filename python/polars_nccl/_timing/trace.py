@@ -23,7 +23,8 @@ from polars_nccl._base.storage import Location
 from polars_nccl._base.text import counted
 from polars_nccl._data.dataset import Dataset, ScanOptions, Source
 from polars_nccl._data.labels import as_list
-from polars_nccl._timing.jobs import job_numbers
+from polars_nccl._jobs.dumps import DumpRank, dump_jobs
+from polars_nccl._jobs.names import JobLabels, read_labels
 
 _COLUMNS = [
     *("file_id", "side", "event", "clock", "rank", "buffer", "event_id", "seq"),
@@ -83,7 +84,7 @@ def write_trace(  # noqa: PLR0913
         survey.add(batch)
     surveyed = survey.ranks
     offsets = _offsets(dataset, surveyed) if apply_offsets else dict.fromkeys(surveyed, 0)
-    processes = _processes(surveyed, offsets)
+    processes = _processes(surveyed, offsets, read_labels(dataset))
     if ranks is not None:
         chosen_ranks = set(_among("rank", ranks, {rank for _, rank in surveyed}))
         processes = [process for process in processes if process["rank"] in chosen_ranks]
@@ -134,10 +135,10 @@ def _spans(dataset: Dataset, columns: Sequence[str]) -> Iterator[pl.DataFrame | 
 
 
 def _processes(
-    surveyed: Mapping[Rank, _native._SurveyedRank], offsets: Mapping[Rank, int]
+    surveyed: Mapping[Rank, _native._SurveyedRank], offsets: Mapping[Rank, int], labels: JobLabels
 ) -> list[_native._TraceProcess]:
     """How each rank appears: by its number, or by its dump too where there are several jobs."""
-    jobs = job_numbers((facts["file"], *key) for key, facts in surveyed.items())
+    jobs = dump_jobs((DumpRank(facts["file"], *key) for key, facts in surveyed.items()), labels)
     is_one_job = len(set(jobs.values())) == 1
     by_job_and_rank = sorted(surveyed, key=lambda key: (jobs[key[0]], key[1]))
     processes: list[_native._TraceProcess] = []
@@ -146,7 +147,8 @@ def _processes(
         if is_one_job:
             pid, name = rank, f"rank {rank}"
         else:
-            pid, name = position, f"{surveyed[key]['file']}, rank {rank}"
+            dump = jobs[file_id].name if file_id in labels else surveyed[key]["file"]
+            pid, name = position, f"{dump}, rank {rank}"
         processes.append(
             {"file_id": file_id, "rank": rank, "pid": pid, "name": name, "offset_ns": offsets[key]}
         )

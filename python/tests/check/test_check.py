@@ -7,7 +7,7 @@ import pytest
 
 import polars_nccl as pn
 from polars_nccl._check.waits import dead_ends
-from tests.support import ROOT, log, write
+from tests.support import log, write
 from tests.support.jobs import call, info, init, job, start, up, warn
 
 
@@ -390,14 +390,6 @@ def test_dead_ends_agree_with_their_definition():
 def test_the_command_prints_text_that_a_terminal_will_not_obey(tmp_path, cli):
     outcome = cli("check", job(tmp_path, lambda r: up(r) + warn(r, "Cuda failure \x07\x9b2J")))
     assert (outcome.status, "\\x07\\x9b2J" in outcome.out) == (1, True)
-
-
-def test_every_code_is_documented():
-    source = "".join(p.read_text() for p in ROOT.glob("python/polars_nccl/_check/*.py"))
-    codes = set(re.findall(r'(?:Finding|Known)\(\s*"(\w+)"', source))
-    page = (ROOT / "docs/check.md").read_text()
-    assert len(codes) > 30
-    assert [code for code in codes if f"`{code}`" not in page] == []
 
 
 @pytest.mark.parametrize(

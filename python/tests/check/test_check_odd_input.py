@@ -154,7 +154,7 @@ def test_a_lost_rank_is_cited_at_the_first_line_that_shows_it(tmp_path):
 
 WORKING_NAMES = [
     *("calls", "last_call", "repeats", "member", "hash", "nth", "found", "shape", "model", "text"),
-    *("net", "nets", "job", "candidates", "advice", "rows", "len", "literal", "first", "second"),
+    *("net", "nets", "candidates", "advice", "rows", "len", "literal", "first", "second"),
     *("what", "item", "name", "count_right", "op_count_right", "calls_right", "samples", "panel"),
     *("series", "time", "busbw", "placement", "size", "speed", "slow", "failed", "action"),
     *("evidence", "launches", "group", "step", "pairs", "row", "column", "x", "y", "total_ms"),
@@ -180,7 +180,7 @@ def faults(tmp_path):
     return source
 
 
-def test_no_label_changes_a_finding(faults, cli, tmp_path):
+def test_no_other_label_than_job_changes_a_finding(faults, cli, tmp_path):
     plain = pn.check(faults)
     assert {
         *("rank_behind", "collective_mismatch", "watchdog_timeout", "device_error"),

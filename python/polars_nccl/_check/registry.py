@@ -1,0 +1,70 @@
+"""Every detector, by what it looks at.
+
+Their order is that of their findings within one severity, so causes come before their effects.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from polars_nccl._check import expectations
+from polars_nccl._check.job import Job
+from polars_nccl._check.machine import GraphFile, Machine
+from polars_nccl._check.records import Command
+from polars_nccl._check.rule import Detector, Tier
+from polars_nccl._check.rules import (
+    crashes,
+    hangs,
+    launches,
+    machines,
+    messages,
+    network,
+    proxy,
+    startup,
+    watchdog,
+)
+
+OF_JOBS: Sequence[Detector[Job]] = [
+    launches.independent_copies,
+    startup.communicator_split,
+    startup.ranks_conflict,
+    *messages.known_messages(Tier.CAUSE),
+    launches.wrong_results,
+    startup.rank_absent,
+    startup.versions_differ,
+    startup.settings_differ,
+    hangs.collective_mismatch,
+    hangs.task_died,
+    hangs.rank_behind,
+    *messages.known_messages(Tier.SYMPTOM),
+    hangs.peer_died,
+    proxy.proxy_stall,
+    watchdog.watchdog_timeout,
+    startup.init_incomplete,
+    launches.test_failed,
+    *messages.known_messages(Tier.VERDICT),
+    *messages.known_messages(Tier.EFFECT),
+    launches.test_incomplete,
+    network.sockets_despite_ib,
+    network.gpudirect_off_in_log,
+    network.nic_unused_in_log,
+    *messages.known_messages(Tier.REMARK),
+    messages.other_warning,
+]
+OF_MACHINES: Sequence[Detector[Machine]] = [
+    machines.pci_link_degraded,
+    machines.nvlink_one_sided,
+    machines.nvlink_missing,
+    network.gpudirect_off_in_topology,
+    machines.machine_differs,
+]
+OF_GRAPH_FILES: Sequence[Detector[GraphFile]] = [network.nic_unused_in_graph]
+OF_COMMANDS: Sequence[Detector[Command]] = [launches.command_failed]
+
+DETECTORS: Sequence[Detector[Any]] = [
+    *OF_JOBS,
+    *OF_MACHINES,
+    *OF_GRAPH_FILES,
+    *OF_COMMANDS,
+    expectations.expectation_failed,
+    crashes.rule_crashed,
+]

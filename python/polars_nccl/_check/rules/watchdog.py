@@ -1,0 +1,144 @@
+"""What PyTorch's time-outs say about the ranks. PyTorch calls an enqueued operation *work*."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from polars_nccl._base.groups import grouped
+from polars_nccl._base.text import counted, listed
+from polars_nccl._check import synthetic
+from polars_nccl._check.job import Job
+from polars_nccl._check.records import Line
+from polars_nccl._check.rule import Example, Hit, Impact, Rule, Tier, detects
+from polars_nccl._check.rules.common import MOST_CANDIDATES, minority
+from polars_nccl._check.signatures import Enqueued, F, GroupRank, TimedOut
+from polars_nccl._jobs.missing import MissingRanks
+
+Timeouts = Mapping[int | None, tuple[Line, TimedOut]]
+"""Each rank's first time-out."""
+
+
+class _Suspicion(NamedTuple):
+    ranks: Sequence[int | None]
+    reason: str
+
+
+def timed_out_ranks(job: Job) -> set[int]:
+    return {rank for rank in _first_by_rank(job, TimedOut) if rank is not None}
+
+
+@detects(
+    Rule(
+        code="watchdog_timeout",
+        tier=Tier.SYMPTOM,
+        impact=Impact.FAILS,
+        what="PyTorch gave up waiting for a call. The ranks that time out are victims. The one "
+        "that is blamed had enqueued less, was in another call, or is the rank of that process "
+        "group that did not time out.",
+        needs="The standard error of every rank. `NCCL_DEBUG=INFO` adds the hosts.",
+        advice="A rank that times out was waiting. Read the log and the stack of the one that did "
+        "not, or whose work differs; if there is none, suspect the network.",
+    ),
+    Example(
+        files=synthetic.log(synthetic.timeout(0), synthetic.timeout(2)),
+        message="2 ranks timed out waiting in ALLREDUCE number 9 of 256 elements; rank 1 did not",
+    ),
+)
+def watchdog_timeout(job: Job) -> Iterator[Hit]:
+    timeouts = _first_by_rank(job, TimedOut)
+    if not timeouts:
+        return
+    enqueued = {rank: work.number for rank, (_, work) in _first_by_rank(job, Enqueued).items()}
+    suspicion = _least_enqueued(timeouts, enqueued) or _odd_or_calm(job, timeouts, enqueued)
+    suspects = set(suspicion.ranks)
+    victim = next((rank for rank in timeouts if rank not in suspects), next(iter(timeouts)))
+    line, work = timeouts[victim]
+    known = [rank for rank in suspicion.ranks[:MOST_CANDIDATES] if rank is not None]
+    yield Hit(
+        at=line,
+        message=f"{counted(len(timeouts), 'rank')} timed out waiting in {_described(work)}; "
+        f"{suspicion.reason}",
+        blamed=[job.party_with_rank(rank) for rank in known],
+    )
+
+
+def _least_enqueued(timeouts: Timeouts, enqueued: Mapping[int | None, int]) -> _Suspicion | None:
+    """The ranks without a time-out that enqueued least, or else those short of the awaited work."""
+    calm = grouped((rank for rank in enqueued if rank not in timeouts), enqueued.__getitem__)
+    if calm:
+        behind = calm[min(calm)]
+    else:
+        awaited = min(work.number or 0 for _, work in timeouts.values())
+        behind = [rank for rank, number in enqueued.items() if number < awaited]
+    if not behind:
+        return None
+    return _Suspicion(behind, f"rank {listed(behind)} had enqueued only work {enqueued[behind[0]]}")
+
+
+def _odd_or_calm(job: Job, timeouts: Timeouts, enqueued: Mapping[int | None, int]) -> _Suspicion:
+    """The ranks whose work differs, or the *calm* ones, which did not time out."""
+    works = {rank: work for rank, (_, work) in timeouts.items()}
+    odd = minority(list(works), lambda rank: _comparable(works[rank]))
+    highest = max(rank or 0 for rank in [*timeouts, *enqueued])
+    size = job.world.size if job.world else highest + 1
+    everyone = range(0 if None in timeouts else size)
+    calm = _calm_in_group(job, timeouts) or MissingRanks(everyone, timeouts.keys())
+    # Ranks that wait in other groups are in other work too, so the fewer suspects are the likelier.
+    if odd and (not calm or len(odd) < calm.count):
+        return _Suspicion(odd, f"rank {odd[-1]} was in other work, {_described(works[odd[-1]])}")
+    if job.world is None and calm.count > len(timeouts):
+        return _Suspicion([], "most ranks did not, or their logs are missing")
+    if not calm:
+        return _Suspicion([], "no rank in these logs stands out")
+    return _Suspicion(calm.first(MOST_CANDIDATES), f"rank {calm} did not")
+
+
+def _calm_in_group(job: Job, timeouts: Timeouts) -> MissingRanks | None:
+    """If the time-outs are in a group that numbers its ranks anew, those of it that had none."""
+    in_group = {
+        rank: stated.rank
+        for rank, (line, _) in timeouts.items()
+        if rank is not None and (stated := line.meaning.first(GroupRank))
+    }
+    if all(rank == group_rank for rank, group_rank in in_group.items()):
+        return None
+    for communicator in job.communicators:
+        numbering = {job.party_of(rank).rank: rank.rank for rank in communicator.ranks}
+        if in_group.items() <= numbering.items():
+            return MissingRanks([rank for rank in numbering if rank is not None], set(in_group))
+    # Without NCCL's log, rely on groups being evenly spaced.
+    lowest, highest = min(in_group), max(in_group)
+    step = (highest - lowest) // max(in_group[highest] - in_group[lowest], 1)
+    first = lowest - step * in_group[lowest]
+    is_even = all(first + step * group_rank == rank for rank, group_rank in in_group.items())
+    if step < 1 or first < 0 or not is_even:
+        return None
+    return MissingRanks(range(first, highest, step), set(in_group))
+
+
+def _comparable(work: TimedOut) -> TimedOut:
+    """Without the size, in the operations in which that may differ between ranks."""
+    is_pairwise = any(word in work.operation for word in ("SEND", "RECV", "ALLTOALL", "COALESCED"))
+    if is_pairwise or work.operation.startswith(("SCATTER", "GATHER")):
+        return replace(work, elements=None)
+    return work
+
+
+def _described(work: TimedOut) -> str:
+    text = work.operation
+    if work.number is not None:
+        text += f" number {work.number}"
+    if work.elements is not None:
+        text += f" of {work.elements} elements"
+    return text
+
+
+def _first_by_rank(job: Job, kind: type[F]) -> dict[int | None, tuple[Line, F]]:
+    """Each rank's first such fact. The rank is unknown only if no line gives one."""
+    firsts: dict[int | None, tuple[Line, F]] = {}
+    for line, fact in job.facts(kind):
+        firsts.setdefault(line.job_rank, (line, fact))
+    # The exception repeats a rank's line without its prefix.
+    if len(firsts) > 1:
+        firsts.pop(None, None)
+    return firsts

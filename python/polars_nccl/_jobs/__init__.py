@@ -1,0 +1,1 @@
+"""Decides, for every analysis, which files and processes are one job."""

@@ -13,7 +13,7 @@ LIBRARIES := -p nccl-analysis -p nccl-parse -p nccl-archive
 BIN := .venv/bin
 RUST := Cargo.toml Cargo.lock $(shell find crates -type f)
 
-.PHONY: build demo test test-python lint bench fuzz
+.PHONY: build demo test test-python lint docs bench fuzz
 
 build: .venv/built
 
@@ -43,6 +43,10 @@ lint: .venv/synced
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
+
+docs: build
+	$(BIN)/python .ci/api_reference.py > docs/api.md
+	$(BIN)/python -m polars_nccl._check.manual > docs/rules.md
 
 bench: build
 	$(BIN)/python -m benches $(ONLY)

@@ -47,7 +47,7 @@ def used_paths(code: str) -> Iterator[Module]:
 
 
 def inline_paths(code: str) -> Iterator[Module]:
-    code = _USE.sub("", code)
+    code = re.sub(r"pub\(in [^)]*\)", "", _USE.sub("", code))
     for path in re.findall(r"\b(?:crate|super)(?:::\w+)+", code):
         yield tuple(path.split("::"))
 

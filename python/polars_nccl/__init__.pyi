@@ -1,6 +1,7 @@
 from . import charts as charts
 from ._base.errors import ArchiveError as ArchiveError
 from ._base.errors import InputError as InputError
+from ._base.errors import MissingExtraError as MissingExtraError
 from ._base.errors import PolarsNcclError as PolarsNcclError
 from ._base.errors import ProblemError as ProblemError
 from ._base.errors import ProblemWarning as ProblemWarning

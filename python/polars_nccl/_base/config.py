@@ -34,7 +34,7 @@ _Layout = TypeVar("_Layout", bound=Section)
 def read_toml(path: Location, storage: Storage) -> dict[str, Any]:
     """The file's top table, unchecked."""
     try:
-        return tomllib.loads(storage.native.read_text(local_path(path)).removeprefix("\ufeff"))
+        return tomllib.loads(storage.native.read_text(local_path(path)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
 

@@ -62,5 +62,14 @@ def reasons() -> Iterator[None]:
 
 
 class _Remarks(logging.Handler):
+    """Says each thing once, although a command may read a file twice."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
+        message = record.getMessage()
+        if message not in self._said:
+            self._said.add(message)
+            say(message)

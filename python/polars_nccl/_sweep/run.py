@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from polars_nccl._base.errors import NotFoundError
 from polars_nccl._check.run import check_expectations
 from polars_nccl._data.dataset import Dataset
 from polars_nccl._perf.results import Results
@@ -72,7 +73,7 @@ def dry_run(plan: Plan) -> list[PlannedStep]:
         warnings.warn(warning, stacklevel=2)
     try:
         require_runnable(plan, steps)
-    except FileNotFoundError as error:
+    except NotFoundError as error:
         # A plan is often tried on another machine than the one that will run it.
         warnings.warn(str(error), stacklevel=2)
     return [

@@ -147,6 +147,6 @@ def topology_xml(plan: Plan, variant: Variant) -> bytes | None:
     for edit, text in variant.edits.items():
         try:
             topology = edits.apply(topology, edit, text)
-        except ValueError as error:
+        except InputError as error:
             raise InputError(f"variants.{variant.name}.edits.{edit}: {error}") from None
     return str(topology).encode()

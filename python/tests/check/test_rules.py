@@ -109,7 +109,7 @@ def test_a_rule_that_raises_fails_its_job_and_spares_the_rest(tmp_path, monkeypa
 
 def test_the_page_of_rules_is_current():
     is_current = (ROOT / "docs/rules.md").read_text() == manual.page()
-    assert is_current, "run: python -m polars_nccl._check.manual > docs/rules.md"
+    assert is_current, "run `make docs`"
 
 
 def test_explain_prints_the_pages_section(cli):

@@ -4,7 +4,7 @@ Each table is reduced as it streams past, to the rows and columns of its kind of
 labels are left out, so that none can pass for a column.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import TypeVar, cast
 
@@ -14,6 +14,7 @@ from polars_nccl._base.groups import grouped
 from polars_nccl._check import calls, machine, records
 from polars_nccl._check.chunks import chunks
 from polars_nccl._check.job import Job, Mismatch
+from polars_nccl._check.reducer import Reducer
 from polars_nccl._check.signatures import NCCL
 from polars_nccl._data.dataset import Dataset
 from polars_nccl._data.launches import LAUNCH
@@ -21,7 +22,7 @@ from polars_nccl._data.schemas import empty_table, merged
 from polars_nccl._jobs.communicators import Communicator
 from polars_nccl._jobs.logs import LoggedJob, sort_into_jobs
 from polars_nccl._jobs.names import JobLabels, label_columns, labels_in
-from polars_nccl._jobs.records import Caller, Place, Rank, Record, records_of
+from polars_nccl._jobs.records import Attachment, Caller, Place, Rank, Record, records_of
 
 R = TypeVar("R", bound=Record)
 
@@ -95,6 +96,7 @@ _REDUCTIONS = {
     "graphs": _Reduction(records.Rings, keep=pl.col("algorithm") == "Ring"),
     "commands": _Reduction(records.Command),
 }
+_REDUCERS: Sequence[Callable[[], Reducer]] = []
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,7 +117,8 @@ class Evidence:
 def read_evidence(dataset: Dataset, whole_tables: Collection[str]) -> Evidence:
     """`whole_tables` are kept as they are too, which spares the caller a second pass."""
     tally = calls.CallTally()
-    tables, whole = _read(dataset, whole_tables, tally)
+    reducers = [make() for make in _REDUCERS]
+    tables, whole = _read(dataset, whole_tables, tally, reducers)
     files = tables["files"]
     job_labels = labels_in(files)
     host_labels = {}
@@ -123,7 +126,8 @@ def read_evidence(dataset: Dataset, whole_tables: Collection[str]) -> Evidence:
         host_labels = dict(files.select("file_id", _HOST_LABEL).drop_nulls().iter_rows())
 
     locations = dict(files.select("file_id", "location").iter_rows())
-    logged_jobs = sort_into_jobs(_job_records(tables, tally), locations, job_labels)
+    attachments = [own for reducer in reducers for own in reducer.attachments(dataset)]
+    logged_jobs = sort_into_jobs(_job_records(tables, tally) + attachments, locations, job_labels)
     communicators = (own for job in logged_jobs for own in job.communicators)
     mismatches = tally.mismatches(communicators, dataset)
     machines = machine.machines_of(tables)
@@ -141,9 +145,12 @@ def read_evidence(dataset: Dataset, whole_tables: Collection[str]) -> Evidence:
 
 
 def _read(
-    dataset: Dataset, whole_tables: Collection[str], tally: calls.CallTally
+    dataset: Dataset,
+    whole_tables: Collection[str],
+    tally: calls.CallTally,
+    reducers: Sequence[Reducer],
 ) -> tuple[dict[str, pl.DataFrame], dict[str, pl.DataFrame]]:
-    """The reduced tables, and the whole ones. The calls go to `tally`."""
+    """The reduced tables, and the whole ones. `tally` and `reducers` take their rows."""
     columns = {table: reduction.columns(table) for table, reduction in _REDUCTIONS.items()}
     columns |= {table: empty_table(table).columns for table in machine.TABLES}
     columns["files"] = ["file_id", "location", *label_columns(dataset)]
@@ -156,7 +163,8 @@ def _read(
 
     parts = {table: [reduced(table, empty_table(table, dataset.labels))] for table in columns}
     whole = {table: [empty_table(table, dataset.labels)] for table in whole_tables}
-    wanted = merged(columns, {"calls": calls.COLUMNS}, dict.fromkeys(whole_tables))
+    streamed = [{"calls": calls.COLUMNS}, *(reducer.columns for reducer in reducers)]
+    wanted = merged(columns, *streamed, dict.fromkeys(whole_tables))
     for table, rows in chunks(dataset.batches(wanted)):
         if table in whole:
             whole[table].append(rows.select(whole[table][0].columns))
@@ -164,6 +172,9 @@ def _read(
             parts[table].append(reduced(table, rows))
         if table == "calls":
             tally.add(rows.select(calls.COLUMNS))
+        for reducer in reducers:
+            if table in reducer.columns:
+                reducer.add(table, rows.select(reducer.columns[table]))
 
     tables = {table: pl.concat(frames) for table, frames in parts.items()}
     for table, reduction in _REDUCTIONS.items():
@@ -222,4 +233,5 @@ def _job(logged: LoggedJob, mismatches: Mapping[Communicator, Mismatch]) -> Job:
         lines=of_kind(records.Line),
         proxy_dumps=of_kind(records.ProxyDump),
         proxy_ops=of_kind(records.ProxyOp),
+        attachments=[record for record in logged.records if isinstance(record, Attachment)],
     )

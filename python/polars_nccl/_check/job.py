@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 from polars_nccl._base.groups import grouped
 from polars_nccl._check.records import (
@@ -22,7 +23,9 @@ from polars_nccl._check.records import (
 from polars_nccl._check.rule import Party, Rule
 from polars_nccl._check.signatures import TORCH, F
 from polars_nccl._jobs.communicators import Communicator
-from polars_nccl._jobs.records import Caller, Place, Process, Rank, Record
+from polars_nccl._jobs.records import Attachment, Caller, Outcome, Place, Process, Rank, Record
+
+A = TypeVar("A", bound=Attachment)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,11 +74,18 @@ class Job:
     """NCCL's own first, and then those of other programs."""
     proxy_dumps: Sequence[ProxyDump]
     proxy_ops: Sequence[ProxyOp]
+    attachments: Sequence[Attachment]
+    """Of every kind. Rules ask for one kind, through `attached`."""
+
+    def attached(self, kind: type[A]) -> list[A]:
+        return [attachment for attachment in self.attachments if isinstance(attachment, kind)]
 
     @cached_property
     def has_failed(self) -> bool:
         """Whether something says so. A log that merely ends may be a running job's."""
         if any(launch.status != "passed" for launch in self.launches):
+            return True
+        if Outcome.FAILED in self._attached_outcomes:
             return True
         return any(line.meaning.fails_job for line in self.lines)
 
@@ -87,6 +97,8 @@ class Job:
                 launch.status == "passed" or launch.avg_busbw_gbs is not None
                 for launch in self.launches
             )
+        if Outcome.FINISHED in self._attached_outcomes and not self.has_failed:
+            return True
         endings = {rank.ended for rank in self.ranks}
         if not endings or None in endings or self.stuck_communicators:
             return False
@@ -139,6 +151,10 @@ class Job:
         return Party(self._hosts_by_rank.get(rank), rank)
 
     @cached_property
+    def _attached_outcomes(self) -> set[Outcome]:
+        return {kind.outcome_of(own) for kind, own in grouped(self.attachments, type).items()}
+
+    @cached_property
     def _lines_by_rule(self) -> dict[Rule | None, list[Line]]:
         return grouped(self.lines, lambda line: line.meaning.rule)
 
@@ -153,4 +169,5 @@ class Job:
     @cached_property
     def _hosts_by_rank(self) -> dict[int | None, str | None]:
         sightings: list[Rank | Device] = [*self.members, *self.devices]
-        return {member.rank: member.host for member in reversed(sightings)}
+        hosts = {own.job_rank: own.host for own in self.attachments if own.host}
+        return hosts | {member.rank: member.host for member in reversed(sightings)}

@@ -10,11 +10,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from polars_nccl._base.groups import grouped
+from polars_nccl._jobs.attachments import merge_attachments
 from polars_nccl._jobs.communicators import Communicator, group_callers, group_ranks, without_copies
 from polars_nccl._jobs.files import Files
 from polars_nccl._jobs.names import JobLabels, numbered
 from polars_nccl._jobs.partition import Partition
-from polars_nccl._jobs.records import Caller, Clue, Rank, Record, Writer
+from polars_nccl._jobs.records import Attachment, Caller, Clue, Rank, Record, Writer
 from polars_nccl._jobs.strays import merge_strays
 
 
@@ -45,7 +46,8 @@ def _jobs(
     records: Sequence[Record], locations: Mapping[int, str], label: str | None
 ) -> list[LoggedJob]:
     file_names = {record.file_id: record.file for record in records}
-    writers = (record.writer for record in records if record.clue is not Clue.LISTING)
+    logged = [record for record in records if not isinstance(record, Attachment)]
+    writers = (record.writer for record in logged if record.clue is not Clue.LISTING)
     files = Files({file: locations[file] for file in file_names}, writers)
     ranks = [record for record in records if isinstance(record, Rank)]
     callers = [record for record in records if isinstance(record, Caller)]
@@ -58,8 +60,9 @@ def _jobs(
         for group in rank_groups + caller_groups:
             partition.merge((rank.writer for rank in group), _shared_communicator(group[0]))
         _merge_listed(partition, files)
-        merge_strays(partition, records, rank_groups, files)
-        _merge_anonymous(partition, records, ranks, files)
+        merge_strays(partition, logged, rank_groups, files)
+        _merge_anonymous(partition, logged, ranks, files)
+        merge_attachments(partition, records, files)
     else:
         partition.merge(partition.writers, f"both have the label job={label}")
 

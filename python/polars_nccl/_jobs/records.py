@@ -11,6 +11,8 @@ from dataclasses import dataclass, fields
 from enum import Enum, auto
 from typing import NamedTuple, TypeVar
 
+from typing_extensions import Self
+
 from polars_nccl._base.lazy import pl
 
 
@@ -129,6 +131,28 @@ class Caller(Record):
     @property
     def clue(self) -> Clue:
         return Clue.PROGRESS
+
+
+class Outcome(Enum):
+    """What some evidence shows of how its job ended."""
+
+    UNKNOWN = auto()
+    FAILED = auto()
+    FINISHED = auto()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Attachment(Record):
+    """What is kept of a file that lies beside a job's logs or alone, such as a rank's dump.
+
+    It is sorted into a job by its folder. A subclass that is of one rank overrides `job_rank`. If
+    it has a `host` as well, the job learns that rank's host.
+    """
+
+    @classmethod
+    def outcome_of(cls, _attachments: Sequence[Self], /) -> Outcome:
+        """Takes all of a job's attachments of this class."""
+        return Outcome.UNKNOWN
 
 
 P = TypeVar("P", bound=Place)

@@ -306,6 +306,14 @@ tables! {
         init_graphs_s: Float,
         init_connections_s: Float,
         init_rest_s: Float,
+        origin: Text,
+        global_rank: Int,
+        group_name: Text,
+        group_desc: Text,
+        members: Text,
+        last_enqueued: Int,
+        last_started: Int,
+        last_completed: Int,
     }
 
     /// A row per line that reports a setting.
@@ -348,6 +356,40 @@ tables! {
         local_time: LocalTime,
         place: Text,
         message: Text,
+        local_rank: Int,
+        address: Text,
+        process_group: Text,
+        yearless_time: Text,
+        repeats: Int,
+    }
+
+    /// A row per line or block in which a launcher says that a process ended, or that it ends one.
+    Exits exits(ExitColumns, ExitRow) {
+        test: Int,
+        line: Int,
+        host: Text,
+        pid: Int,
+        origin: Text,
+        event: Text,
+        rank: Int,
+        local_rank: Int,
+        exit_code: Int,
+        signal: Text,
+        root_cause: Bool,
+        local_time: LocalTime,
+        yearless_time: Text,
+        message: Text,
+    }
+
+    /// A row per line that is no warning, but helps to explain one.
+    Notes notes(NoteColumns, NoteRow) {
+        test: Int,
+        line: Int,
+        host: Text,
+        pid: Int,
+        origin: Text,
+        rank: Int,
+        message: Text,
     }
 
     /// A row per logged or timed operation.
@@ -376,6 +418,24 @@ tables! {
         busbw_gbs: Float,
         local_time: LocalTime,
         reported_at: UtcTime,
+        global_rank: Int,
+        world_size: Int,
+        start_ns: Int,
+        group_name: Text,
+        record: Int,
+        p2p_seq: Int,
+        backend: Text,
+        operation: Text,
+        batched: Bool,
+        state: Text,
+        retired: Bool,
+        input_shapes: Text,
+        output_shapes: Text,
+        enqueued_ns: Int,
+        seen_started_ns: Int,
+        seen_completed_ns: Int,
+        timeout_ms: Int,
+        frame: Text,
     }
 
     /// A row per proxy dump, empty ones too.
@@ -410,6 +470,25 @@ tables! {
         received: Int,
         transmitted: Int,
         done: Int,
+    }
+
+    /// A row per statement of a RAS report.
+    Ras ras(RasColumns, RasRow) {
+        report: Int,
+        line: Int,
+        local_time: LocalTime,
+        kind: Text,
+        comm_id: Text,
+        nranks: Int,
+        rank: Int,
+        ranks: Int,
+        address: Text,
+        pid: Int,
+        device: Int,
+        state: Text,
+        collective: Text,
+        count: Int,
+        message: Text,
     }
 
     /// A row per command that a sweep ran.

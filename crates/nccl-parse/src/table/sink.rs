@@ -80,6 +80,11 @@ impl<'a> Sink<'a> {
         self.measured = false;
     }
 
+    /// The present origin's path below the source.
+    pub fn file(&self) -> &str {
+        &self.origin.file
+    }
+
     /// Whether the present origin has given any measurement.
     pub fn measured(&self) -> bool {
         self.measured

@@ -310,6 +310,7 @@ impl Comms {
             let adapters = network.adapters.as_deref().map(texts);
             let interfaces = network.interfaces.as_deref().map(texts);
             output.sink.push(row!(CommRow from source;
+                origin: Some("log"),
                 comm: comm.number,
                 comm_id: comm.id.as_deref(),
                 rank: comm.rank,

@@ -32,7 +32,7 @@ test: build build/polars-$(OLDEST_POLARS)
 
 # For a change to Python alone. ONLY picks a folder of the tests, such as ONLY=check.
 test-python: build
-	$(BIN)/pytest -n auto -m "not slow" $(ONLY:%=python/tests/%)
+	$(BIN)/pytest -n auto -m "not slow and not native" $(ONLY:%=python/tests/%)
 
 lint: .venv/synced
 	cargo fmt --all --check

@@ -14,13 +14,13 @@ _INTRODUCTION = """\
 
 <!-- Made from the docstrings by `make docs`. -->
 
-Examples assume `import polars as pl` and `import polars_nccl as pn`. A `source` is a file, folder, glob,
-archive or URL, or a list of them, and `**options` are those of [`scan`](#pnscan).
+Examples assume `import polars as pl` and `import polars_nccl as pn`. A `source` is a file, folder,
+glob, archive or URL, or a list of them, and `**options` are those of [`scan`](#pnscan).
 """
 
 
 def signature(function: Callable[..., Any]) -> str:
-    """The parameters with their defaults. Types would name private aliases, so they are left out."""
+    """The parameters with their defaults. Their types would name private aliases."""
     parameters = []
     for parameter in inspect.signature(function).parameters.values():
         plain = parameter.replace(annotation=inspect.Parameter.empty)

@@ -15,6 +15,18 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+# The rest of `data` tests what Rust does.
+PYTHON_DATA_TESTS = {"test_later_columns", "test_scan", "test_where"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        is_of_rust = item.path.parent.name == "data" and item.path.stem not in PYTHON_DATA_TESTS
+        if is_of_rust or item.path.stem == "test_npkit_corpus" or "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.native)
+
+
 @pytest.fixture(scope="session")
 def corpus():
     path = ROOT.parent / "shared" / "corpus"

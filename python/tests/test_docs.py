@@ -43,11 +43,12 @@ def run_console(code, cli):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
-def test_page(page, scratch, cli):
+def test_page(page, scratch, cli, capsys):
     namespace = {}
     for language, code in blocks(page):
         if language == "python":
             exec(code, namespace)
+            capsys.readouterr()
         elif language == "toml":
             run_toml(code, scratch, cli)
         else:

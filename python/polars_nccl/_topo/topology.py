@@ -87,8 +87,8 @@ class Topology:
         >>> topology = pn.Topology.read("examples/topologies/four_gpus.xml")
         >>> topology.disable_nvlink().write("pcie.xml")
         >>> written = pn.Topology.read("pcie.xml")
-        >>> written.nodes.filter(kind="gpu").height, written.links.filter(kind="nvlink").height
-        (4, 0)
+        >>> written.links.filter(kind="nvlink")["count"].sum()
+        0
         """
         with replacing(path) as draft:
             draft.write_bytes(str(self).encode())

@@ -16,6 +16,7 @@ from polars_nccl._check.chunks import chunks
 from polars_nccl._check.job import Job, Mismatch
 from polars_nccl._check.reducer import Reducer
 from polars_nccl._check.signatures import NCCL
+from polars_nccl._check.timings import TimingSampler
 from polars_nccl._data.dataset import Dataset
 from polars_nccl._data.launches import LAUNCH
 from polars_nccl._data.schemas import empty_table, merged
@@ -96,7 +97,9 @@ _REDUCTIONS = {
     "graphs": _Reduction(records.Rings, keep=pl.col("algorithm") == "Ring"),
     "commands": _Reduction(records.Command),
 }
-_REDUCERS: Sequence[Callable[[], Reducer]] = []
+_REDUCERS: Sequence[Callable[[], Reducer]] = [
+    TimingSampler,
+]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,6 +20,7 @@ from polars_nccl._check.rules import (
     network,
     proxy,
     startup,
+    stragglers,
     watchdog,
 )
 
@@ -44,6 +45,7 @@ OF_JOBS: Sequence[Detector[Job]] = [
     *messages.known_messages(Tier.VERDICT),
     *messages.known_messages(Tier.EFFECT),
     launches.test_incomplete,
+    stragglers.rank_late,
     network.sockets_despite_ib,
     network.gpudirect_off_in_log,
     network.nic_unused_in_log,

@@ -28,6 +28,7 @@ COMMANDS = {
     "check": "say why each job hung, failed or ran slowly",
     "compare": "say for each size whether the runs got slower or fail; exit 1 if so",
     "suspects": "find the slow hosts, slow links or split fabric behind pair or group runs",
+    "stragglers": "say which rank the others wait for",
     "report": "write findings and charts to one HTML file that works offline",
     "sweep": "run an experiment from a plan, or resume it",
 }

@@ -1,4 +1,4 @@
-"""Per-size statistics of nccl-tests results, NPKit spans and Inspector's calls."""
+"""Per-size statistics of nccl-tests results, NPKit spans and timed calls."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ from polars_nccl._data.labels import as_list, matching, resolve_all, result_name
 from polars_nccl._data.launches import LAUNCH
 from polars_nccl._data.schemas import Wanted
 from polars_nccl._perf.results import Perf, Results, like_keys, load, read_results, with_modes
-from polars_nccl._timing.inspector import TIMED
+from polars_nccl._timing.durations import TIMED
 
 _SPAN_KEYS = ["side", "event", "size_bytes"]
 _SPAN_COLUMNS = [*_SPAN_KEYS, "event_id", "duration_ns", "bandwidth_gbs", "damaged"]
 _CALL_KEYS = ["collective", "nranks", "nnodes", "size_bytes"]
-_CALL_COLUMNS = [*_CALL_KEYS, "comm_id", "time_us", "busbw_gbs"]
+_CALL_COLUMNS = [*_CALL_KEYS, "origin", "dtype", "comm_id", "time_us", "busbw_gbs"]
 _FIGURES = ["median_time_us", "p95_time_us", "cv_percent", "time_vs_baseline_percent"]
 _PERF_RESULTS = [*_FIGURES, "launches", "samples", "left_out", "median_busbw_gbs"]
 _SPAN_RESULTS = [*_FIGURES, "count", "left_out", "median_bandwidth_gbs"]
@@ -68,7 +68,7 @@ def summarize(
     perf
         A source, whose `results` are used; or a frame from `results` or `scan`, which is taken as
         it is. An `npkit_spans` frame, or a source with only dumps, is summarized by event and
-        size; and Inspector's `calls` by collective and size.
+        size; and timed `calls`, such as a profiler trace's, by collective and size.
     by
         Labels, columns or settings such as `NCCL_ALGO` to group by as well.
     baseline
@@ -170,14 +170,23 @@ def _launches_with(condition: pl.Expr) -> pl.Expr:
 
 
 def _of_calls(calls: pl.LazyFrame, grouping: Grouping) -> pl.LazyFrame:
-    calls, keys = _keyed(calls, grouping, _CALL_KEYS, _CALL_RESULTS)
+    calls = calls.filter(TIMED)
+    calls, keys = _keyed(calls, grouping, _call_keys(calls), _CALL_RESULTS)
     summary = (
-        calls.filter(TIMED)
-        .group_by(keys)
+        calls.group_by(keys)
         .agg(median_time_us=stats("time_us"), median_busbw_gbs=median("busbw_gbs"))
         .select(*keys, _STATISTICS["count"].alias("samples"), *_TIMES, "median_busbw_gbs")
     )
     return _against_baseline(summary, keys, grouping)
+
+
+def _call_keys(calls: pl.LazyFrame) -> list[str]:
+    """Each origin times a call in its own way. It is a key, like the type, where it matters."""
+    matters = {"origin": pl.col("origin").n_unique() > 1, "dtype": pl.col("dtype").count() > 0}
+    present = [matters[name] for name in matters if name in calls.collect_schema()]
+    further = {column.name for column in calls.select(present).collect() if column.item()}
+    keys = ["origin", "collective", "nranks", "nnodes", "dtype", "size_bytes"]
+    return [key for key in keys if key in _CALL_KEYS or key in further]
 
 
 def _of_spans(spans: pl.LazyFrame, grouping: Grouping) -> pl.LazyFrame:

@@ -13,7 +13,7 @@ from polars_nccl._data.labels import result_names
 from polars_nccl._jobs.dumps import dump_jobs_in
 
 # No rank can leave one of these before the last has entered it.
-_BARRIERS = [
+BARRIER_EVENTS = [
     "ALL_REDUCE_RING",
     "ALL_REDUCE_TREE_UPDOWN",
     "ALL_REDUCE_TREE_SPLIT",
@@ -54,7 +54,9 @@ def missing_rank() -> pl.Expr:
 
 
 def read_calls(dataset: Dataset) -> Calls:
-    is_usable = pl.col("event").is_in(_BARRIERS) & (pl.col("clock") == "sync") & ~pl.col("damaged")
+    is_usable = (
+        pl.col("event").is_in(BARRIER_EVENTS) & (pl.col("clock") == "sync") & ~pl.col("damaged")
+    )
     # One span of each rank stays in any case, so that the result can name the rank.
     starts_rank = pl.any_horizontal(pl.col(RANK).ne_missing(pl.col(RANK).shift()))
     spans = dataset.collect(
@@ -92,7 +94,7 @@ def _call_numbers(dataset: Dataset) -> pl.DataFrame:
     race that loses records without leaving blanks.
     """
     columns = [*_BUFFER, "position", "event", "phase"]
-    is_call_or_blank = pl.col("event").is_in(_BARRIERS) | (pl.col("event_id") == 0)
+    is_call_or_blank = pl.col("event").is_in(BARRIER_EVENTS) | (pl.col("event_id") == 0)
     is_kept = is_call_or_blank & (pl.col("side") == "gpu")
     wanted = {"npkit_events": [*columns, "side", "event_id"]}
     records = dataset.collect(wanted, {"npkit_events": is_kept})["npkit_events"].select(columns)

@@ -7,7 +7,7 @@ from typing_extensions import Unpack
 
 from polars_nccl._base.errors import InputError
 from polars_nccl._data.dataset import Dataset, ScanOptions, Source
-from polars_nccl._timing import inspector
+from polars_nccl._timing import durations
 from polars_nccl._timing.calls import CALL, RANK, missing_rank, read_calls
 from polars_nccl._timing.offsets import NO_CALLS, estimate
 
@@ -23,22 +23,22 @@ def stragglers(source: Source, **options: Unpack[ScanOptions]) -> pl.DataFrame:
     Parameters
     ----------
     source
-        NPKit dumps or NCCL Inspector's records, raw or archived.
+        Traces of PyTorch's profiler, NPKit dumps or NCCL Inspector's records, raw or archived.
     **options
         As for `scan`.
 
     Returns
     -------
     polars.DataFrame
-        A row for each rank: `file`, `file_id`, the labels and `rank`. `last_share` is the share of
-        the `calls` that the rank entered last. `imposed_wait_ns` is the total time for which all
-        the others waited for it alone. Both are null where the files cannot tell, and `reason`
-        then says why.
+        A row for each rank: `file`, `file_id`, the labels, the `rank` in the job, and its `host` if
+        that is known. `last_share` is the share of the `calls` that the rank entered last.
+        `imposed_wait_ns` is the total time for which all the others waited for it alone. Both are
+        null where the files cannot tell, and `reason` then says why.
 
     Raises
     ------
     InputError
-        If the source holds neither dumps nor records.
+        If the source holds none of these.
 
     Examples
     --------
@@ -49,13 +49,13 @@ def stragglers(source: Source, **options: Unpack[ScanOptions]) -> pl.DataFrame:
     parts = []
     if dataset.has_dumps:
         parts.append(_waits_in_dumps(dataset))
-    inspector_waits = inspector.waits(dataset, _RESULTS)
-    if inspector_waits.height:
-        parts.append(inspector_waits)
+    timed_waits = durations.waits(dataset, _RESULTS)
+    if timed_waits.height:
+        parts.append(timed_waits)
     if not parts:
         raise InputError(
-            "the source holds no NPKit dump (files like gpu_events_rank_0_buf_0) "
-            "and no records of NCCL Inspector"
+            "the source holds no NPKit dump (files like gpu_events_rank_0_buf_0), "
+            "no records of NCCL Inspector, and no trace of PyTorch's profiler with NCCL kernels"
         )
     return pl.concat(parts).sort(
         "imposed_wait_ns", "last_share", descending=True, nulls_last=True, maintain_order=True
@@ -80,7 +80,8 @@ def _waits_in_dumps(dataset: Dataset) -> pl.DataFrame:
         .then(pl.lit("the clocks cannot be aligned; see clock_offsets"))
     )
     figures = pl.when(reason.is_null()).then(pl.col(_FIGURES))
-    result = waits.select(*RANK, figures, pl.col("calls").fill_null(0), reason=reason)
+    host = pl.lit(None, pl.String).alias("host")
+    result = waits.select(*RANK, host, figures, pl.col("calls").fill_null(0), reason=reason)
     return calls.with_origin(result)
 
 

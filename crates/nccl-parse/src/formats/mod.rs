@@ -7,6 +7,8 @@ mod document;
 mod log;
 mod nccl_tests;
 pub(crate) mod npkit;
+mod profiler;
+mod torch;
 pub(crate) mod xml;
 
 use crate::format::{Claim, Format, Output};
@@ -19,6 +21,7 @@ const FORMATS: &[Format] = &[
     nccl_tests::json::read,
     nccl_tests::rccl_json::read,
     nccl_tests::rccl_csv::read,
+    profiler::read,
     xml::read,
     log::read,
 ];

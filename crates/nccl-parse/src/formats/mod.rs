@@ -9,6 +9,7 @@ mod nccl_tests;
 pub(crate) mod npkit;
 mod profiler;
 mod torch;
+mod ras;
 pub(crate) mod xml;
 
 use crate::format::{Claim, Format, Output};

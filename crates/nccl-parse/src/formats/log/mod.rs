@@ -3,7 +3,7 @@
 //! This is the driver. It splits the file into lines, and decides who gets each:
 //!
 //! 1. a foreign reader, if the line is its JSON object, whose strings may quote anything;
-//! 2. nccl-tests' reader, which takes its own text and leaves the rest;
+//! 2. RAS's reader, and then nccl-tests', which takes its own text and leaves the rest;
 //! 3. NCCL's reader, for a debug record or a banner;
 //! 4. the foreign readers, for what other programs wrote;
 //! 5. NCCL's reader again, because a proxy dump has no mark of its own.
@@ -23,6 +23,7 @@ use nccl::{NcclReader, Plain};
 use source::{NCCL_LOG, Source};
 
 use super::nccl_tests::{Rest, TextReader};
+use super::ras::RasReader;
 use crate::format::{Claim, Output};
 use crate::input::Input;
 use crate::problem::Code;
@@ -71,6 +72,7 @@ struct Log {
     tests: TextReader,
     nccl: NcclReader,
     foreign: ForeignReaders,
+    ras: RasReader,
 }
 
 impl Log {
@@ -87,6 +89,9 @@ impl Log {
             return;
         }
         piece::by_writer(line, openings::is_message, |piece| {
+            if self.ras.read(piece, line.text, output) == Claim::Taken {
+                return;
+            }
             match self.tests.read(piece, output) {
                 Rest::Nothing => {}
                 Rest::Record { record, host } => {
@@ -138,5 +143,6 @@ impl Log {
     fn finish(self, output: &mut Output) {
         self.tests.finish(output);
         self.nccl.finish(output);
+        self.ras.finish(output);
     }
 }

@@ -14,6 +14,7 @@ from polars_nccl._base.groups import grouped
 from polars_nccl._check import calls, machine, records
 from polars_nccl._check.chunks import chunks
 from polars_nccl._check.job import Job, Mismatch
+from polars_nccl._check.ras import RasReducer
 from polars_nccl._check.reducer import Reducer
 from polars_nccl._check.signatures import NCCL
 from polars_nccl._check.timings import TimingSampler
@@ -98,6 +99,7 @@ _REDUCTIONS = {
     "commands": _Reduction(records.Command),
 }
 _REDUCERS: Sequence[Callable[[], Reducer]] = [
+    RasReducer,
     TimingSampler,
 ]
 

@@ -36,8 +36,9 @@ def break_rule(monkeypatch, code, job_name):
                 raise ValueError("no such rank")
             return detector.detect(subject)
 
-        return replace(detector, detect=detect) if detector.rule.code == code else detector
+        return replace(detector, detect=detect) if detector is first else detector
 
+    first = next(detector for detector in registry.OF_JOBS if detector.rule.code == code)
     monkeypatch.setattr(registry, "OF_JOBS", [broken(detector) for detector in registry.OF_JOBS])
 
 

@@ -8,8 +8,8 @@ mod log;
 mod nccl_tests;
 pub(crate) mod npkit;
 mod profiler;
-mod torch;
 mod ras;
+mod torch;
 pub(crate) mod xml;
 
 use crate::format::{Claim, Format, Output};

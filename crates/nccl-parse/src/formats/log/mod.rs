@@ -89,7 +89,7 @@ impl Log {
             return;
         }
         piece::by_writer(line, openings::is_message, |piece| {
-            if self.ras.read(piece, line.text, output) == Claim::Taken {
+            if self.ras.read(piece, output) == Claim::Taken {
                 return;
             }
             match self.tests.read(piece, output) {

@@ -13,12 +13,13 @@ use crate::text::pattern::pattern;
 static EVENT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\[([0-9-]{10} [0-9:]{8})\] +(PEER_[A-Z_]+): *(.*)"));
 
-/// Reads `[TIME] PEER_DEAD: Process …`. Its time and name look like prefixes, so `text` may lack them.
-pub(super) fn read_line(text: &str, whole_line: &str, line: i64, output: &mut Output) -> Claim {
-    if !text.starts_with("Process ") && !text.starts_with("PEER_") {
+/// Reads `[TIME] PEER_DEAD: Process …`.
+pub(super) fn read_line(text: &str, line: i64, output: &mut Output) -> Claim {
+    let after_time = text.get("[2026-01-28 01:07:02]".len()..);
+    if !after_time.is_some_and(|rest| rest.starts_with(" PEER_")) {
         return Claim::Declined;
     }
-    let Some(groups) = EVENT.captures(whole_line) else { return Claim::Declined };
+    let Some(groups) = EVENT.captures(text) else { return Claim::Declined };
     let (_, [time, name, subject]) = groups.extract();
     let Some(process) = Process::parse(subject) else { return Claim::Declined };
     write(name, time, process, line, output);

@@ -26,13 +26,13 @@ pub(super) struct RasReader {
 }
 
 impl RasReader {
-    /// Reads a piece if it is RAS's. `whole_line` is its line with the prefixes.
-    pub fn read(&mut self, piece: Piece, whole_line: &str, output: &mut Output) -> Claim {
+    /// Reads a piece if it is RAS's.
+    pub fn read(&mut self, piece: Piece, output: &mut Output) -> Claim {
         let text = piece.text.trim();
         if self.json.read(text, piece.line, &mut self.reports, output) == Claim::Taken {
             return Claim::Taken;
         }
-        if event::read_line(text, whole_line, piece.line, output) == Claim::Taken {
+        if event::read_line(text, piece.line, output) == Claim::Taken {
             return Claim::Taken;
         }
         self.text.read(text, piece.line, &mut self.reports, output)

@@ -5,7 +5,17 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ["logs", "debug_log", "stats", "npkit", "topology", "archive", "suspects", "cores"]
+NAMES = [
+    "logs",
+    "debug_log",
+    "stats",
+    "npkit",
+    "flight_recorder",
+    "topology",
+    "archive",
+    "suspects",
+    "cores",
+]
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or NAMES:

@@ -41,10 +41,12 @@ pub(crate) struct Output<'s, 'a> {
     pub problems: Problems,
     /// `None` until something in the file is recognised.
     pub kind: Option<Kind>,
+    /// The file's name says whose it is, so an equal file of another name is no copy of it.
+    pub is_told_by_name: bool,
 }
 
 impl<'s, 'a> Output<'s, 'a> {
     pub fn new(sink: &'s mut Sink<'a>) -> Self {
-        Self { sink, problems: Problems::default(), kind: None }
+        Self { sink, problems: Problems::default(), kind: None, is_told_by_name: false }
     }
 }

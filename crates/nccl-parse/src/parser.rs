@@ -24,6 +24,8 @@ pub struct Outcome {
     /// It could be read to its end.
     pub whole: bool,
     /// It gave rows of measurements to the requested tables, and not only a record of a failure.
+    /// Then its content alone tells it from other runs' files. That is never so for a flight
+    /// recorder's dump, whose rank is in its name.
     pub measured: bool,
 }
 
@@ -75,9 +77,12 @@ impl<'a> Parser<'a> {
         self.sink.begin(Arc::clone(&origin));
         let mut output = Output::new(&mut self.sink);
         read(&mut output);
-        let Output { problems, kind, .. } = output;
-        let outcome =
-            Outcome { kind, whole: !problems.has(UNREADABLE_FILE), measured: self.sink.measured() };
+        let Output { problems, kind, is_told_by_name, .. } = output;
+        let outcome = Outcome {
+            kind,
+            whole: !problems.has(UNREADABLE_FILE),
+            measured: self.sink.measured() && !is_told_by_name,
+        };
         problems.write(&mut self.sink);
         self.sink.push(FileRow {
             kind: kind.map(Kind::name),

@@ -75,7 +75,7 @@ fn read_files_table(
 }
 
 fn is_one_run(kind: &str) -> bool {
-    kind == "npkit_dump" || kind.ends_with("_xml")
+    matches!(kind, "npkit_dump" | "flight_recorder") || kind.ends_with("_xml")
 }
 
 /// A row's line and labels. Neighbouring rows share their labels, which seldom change.

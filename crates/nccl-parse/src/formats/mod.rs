@@ -4,6 +4,7 @@
 //! declares its own `Kind` and problem codes. New tables go into `table/schema.rs`.
 
 mod document;
+mod flight_recorder;
 mod log;
 mod nccl_tests;
 pub(crate) mod npkit;
@@ -19,6 +20,7 @@ use crate::input::Input;
 ///
 /// NPKit is not among them: a dump is a folder, which is told by its files' names.
 const FORMATS: &[Format] = &[
+    flight_recorder::read,
     nccl_tests::json::read,
     nccl_tests::rccl_json::read,
     nccl_tests::rccl_csv::read,

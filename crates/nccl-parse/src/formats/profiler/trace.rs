@@ -98,13 +98,12 @@ impl Trace {
         }
         let event = parse(text, Some(line), problems);
         let name = event["name"].as_str().unwrap_or_default();
-        let is_kernel = event["cat"].as_str().is_some_and(|cat| cat.eq_ignore_ascii_case("kernel"));
         let arguments = &event["args"];
         let external_id = integer(&arguments["External id"]);
         if name == ENQUEUING {
             self.pid = self.pid.or(integer(&event["pid"]));
             self.enqueued.extend(external_id.zip(Arguments::read(arguments)));
-        } else if is_kernel && let Some(function) = nccl_function(name) {
+        } else if let Some(function) = nccl_function(name) {
             let start_us = number(&event["ts"]).filter(|start| start.is_finite());
             let time_us = number(&event["dur"]).filter(|time| time.is_finite() && *time >= 0.0);
             let Some((start_us, time_us)) = start_us.zip(time_us) else {

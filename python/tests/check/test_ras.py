@@ -109,6 +109,8 @@ def test_the_comma_that_nccl_leaves_out_is_no_problem(tmp_path):
     ("content", "code", "counts"),
     [
         (report(0, comm("0xa", [0, 1], [7, 66])).partition("66")[0] + "6", "malformed_json", [7]),
+        (report(0).replace("2026-01-28", "01/02/2026"), "malformed_ras", []),
+        (report(0, comm("0xa", [0], ["7"])), "malformed_ras", []),
         (text().partition("Errors")[0], "malformed_ras", []),
         (text(warnings=lag().replace("operation 4", "op. 4")), "malformed_ras", [5]),
     ],
@@ -145,7 +147,7 @@ HALVES = (
     "  2 ranks have launched up to operation 5\n  2 ranks have launched up to operation 4\n"
 )
 DEAD_EVENT = "[2026-01-28 01:07:02] PEER_DEAD: Process 101 on node 10.0.0.1 managing GPU 1\n"
-DEAD_JSON_EVENT = {"event": "PEER_DEAD", "peer": {"host": "::1", "pid": 101, "cuda_devs": [1]}}
+DEAD_JSON_EVENT = {"event": "PEER_DEAD", "peer": {"host": "::1", "pid": 101, "nvml_devs": [1]}}
 FINALIZING = {gpu: {"destroy_flag": True} for gpu in WORLD}
 ERRORS = {0: {"async_error": 6}, 3: {"async_error": 2}}
 UNSETTLED = ("info", "ras_unsettled")

@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 
 use super::event;
-use super::rows::{MALFORMED_RAS, Reports, collective_name, comm_id, in_state, timestamp};
+use super::rows::{
+    MALFORMED_RAS, Reports, collective_name, comm_id, in_state, mark_as_ras, timestamp,
+};
 use super::text_grammar::Process;
 use crate::format::Output;
-use crate::problem::MALFORMED_JSON;
+use crate::problem::{MALFORMED_JSON, quote};
 use crate::table::RasRow;
 use crate::text::json::{self, Repaired};
 
@@ -62,6 +64,7 @@ struct Status {
 
 /// Reads one document, which begins on `line`.
 pub(super) fn read(text: &str, line: i64, reports: &mut Reports, output: &mut Output) {
+    mark_as_ras(output);
     let Some(document) = parse(text, line, output) else { return };
     if let Some(name) = &document.event {
         event::write(name, &document.timestamp, document.peer.process(), line, output);
@@ -73,6 +76,14 @@ pub(super) fn read(text: &str, line: i64, reports: &mut Reports, output: &mut Ou
         local_time: timestamp(&document.timestamp),
         ..RasRow::default()
     };
+    if report.local_time.is_none() && !document.timestamp.is_empty() {
+        output.problems.add(MALFORMED_RAS, Some(line), || {
+            format!(
+                "expected a time like 2026-01-28 01:07:02, found {}",
+                quote(&document.timestamp)
+            )
+        });
+    }
     let version = document.nccl_version.as_deref();
     output.sink.push(RasRow { kind: Some("report"), message: version, ..report });
     for communicator in communicators {

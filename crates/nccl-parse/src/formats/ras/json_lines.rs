@@ -10,7 +10,7 @@ const MOST_BYTES: usize = 1 << 26;
 const MOST_UNMARKED_BYTES: usize = 512;
 /// Only RAS's documents hold one of these near their start, in whatever order their keys are.
 const MARKS: [&str; 4] =
-    ["communicators_count\"", "missing_ranks_count\"", "considered_dead\"", "\"cuda_devs\""];
+    ["communicators_count\"", "missing_ranks_count\"", "collective_counts\"", "\"nvml_dev"];
 
 #[derive(Default)]
 pub(super) struct JsonLines(Option<Document>);

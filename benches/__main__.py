@@ -11,6 +11,7 @@ NAMES = [
     "stats",
     "npkit",
     "flight_recorder",
+    "check",
     "topology",
     "archive",
     "suspects",

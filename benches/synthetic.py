@@ -1,5 +1,6 @@
 """Synthetic result files, laid out like real ones."""
 
+import gzip
 import random
 from collections.abc import Sequence
 from pathlib import Path
@@ -146,3 +147,25 @@ def debug_log(path: Path, size: int) -> Path:
             if step % 10_000 == 0:
                 file.write(f"\n{writers[3][0]} net_ib.cc:90 NCCL WARN NET/IB : a slow poll\n")
     return path
+
+
+def hung_job_logs(folder: Path, *, ranks: int, calls: int, stuck_rank: int) -> Path:
+    """A compressed log for each rank. The stuck one never makes the last call."""
+    folder.mkdir(parents=True)
+    made = [
+        f"AllReduce: opCount {step:x} sendbuff 0x7f00 recvbuff 0x7f00 count {1024 << step % 8} "
+        f"datatype 7 op 0 root 0 comm 0x10 [nranks={ranks}] stream 0x55de52000000\n"
+        for step in range(calls)
+    ]
+    for rank in range(ranks):
+        lines = ["NCCL version 2.28.9+cuda13.0\n"]
+        lines += [
+            f"ncclCommInitRank comm 0x10 rank {rank} nranks {ranks} cudaDev {rank % 8} busId 60 "
+            f"commId 0xd7f8ab17b9bd18da - Init {stage}\n"
+            for stage in ("START", "COMPLETE")
+        ]
+        lines += made[:-1] if rank == stuck_rank else made
+        prefix = f"node{rank // 8}:{4000 + rank}:{4000 + rank} [{rank % 8}] NCCL INFO "
+        text = prefix + prefix.join(lines)
+        (folder / f"rank{rank}.log.gz").write_bytes(gzip.compress(text.encode(), compresslevel=1))
+    return folder

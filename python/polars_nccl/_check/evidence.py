@@ -13,6 +13,7 @@ import polars as pl
 from polars_nccl._base.groups import grouped
 from polars_nccl._check import calls, machine, records
 from polars_nccl._check.chunks import chunks
+from polars_nccl._check.flight.reducer import DumpReducer
 from polars_nccl._check.job import Job, Mismatch
 from polars_nccl._check.ras import RasReducer
 from polars_nccl._check.reducer import Reducer
@@ -70,7 +71,7 @@ _REDUCTIONS = {
     "tests": _Reduction(records.Launch),
     "perf": _Reduction(records.WrongRow, keep=pl.max_horizontal("wrong", "in_place_wrong") > 0),
     "devices": _Reduction(records.Device),
-    "comms": _Reduction(Rank),
+    "comms": _Reduction(Rank, keep=pl.col("origin").fill_null("log") == "log"),
     "banners": _Reduction(
         records.Banner,
         # An archive may hold a garbled banner that the parser would now pass over.
@@ -99,6 +100,7 @@ _REDUCTIONS = {
     "commands": _Reduction(records.Command),
 }
 _REDUCERS: Sequence[Callable[[], Reducer]] = [
+    DumpReducer,
     RasReducer,
     TimingSampler,
 ]

@@ -62,7 +62,9 @@ class Hit:
     advice: str | None = None
     """In place of the rule's own."""
     is_mild: bool = False
-    """Whether this case is unproven or may be harmless, and so is at most a warning."""
+    """Whether this case is doubtful or may be harmless, and so is at most a warning."""
+    is_unproven: bool = False
+    """Whether `blamed` are only candidates, even if there is just one."""
 
 
 @dataclass(frozen=True, kw_only=True)

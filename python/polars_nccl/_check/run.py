@@ -204,6 +204,13 @@ def _finding(job: str, judged: _Judged) -> Finding:
     parties = list(dict.fromkeys(hit.blamed))
     known = (party for party in parties if party.host or party.rank is not None)
     candidates = sorted({party.host or f"rank {party.rank}" for party in known})
+    if hit.is_unproven:
+        host, rank = None, None
+    else:
+        # Several ranks of one host still single out that host.
+        host = parties[0].host if len(candidates) == 1 else None
+        rank = parties[0].rank if len(parties) == 1 else None
+    is_open = len(candidates) > 1 or (hit.is_unproven and bool(candidates))
     return Finding(
         job=job,
         severity=judged.severity,
@@ -211,10 +218,9 @@ def _finding(job: str, judged: _Judged) -> Finding:
         file=hit.at.file if hit.at else None,
         file_id=hit.at.file_id if hit.at else None,
         line=hit.at.line if hit.at else None,
-        # Several ranks of one host still single out that host.
-        host=parties[0].host if len(candidates) == 1 else None,
-        rank=parties[0].rank if len(parties) == 1 else None,
-        candidates=candidates if len(candidates) > 1 else None,
+        host=host,
+        rank=rank,
+        candidates=candidates if is_open else None,
         message=hit.message,
         advice=hit.advice or judged.rule.advice,
     )

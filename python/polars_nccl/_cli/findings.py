@@ -41,4 +41,4 @@ def _candidates(finding: Finding) -> str:
     names = list(finding.candidates or ())
     if len(names) > _CANDIDATES_SHOWN:
         names = [*names[:_CANDIDATES_SHOWN], "others"]
-    return " or ".join(names)
+    return f"perhaps {names[0]}" if len(names) == 1 else " or ".join(names)

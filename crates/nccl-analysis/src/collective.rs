@@ -27,10 +27,14 @@ pub enum Collective {
     Send,
     /// Only in logs.
     Recv,
+    /// Only in logs, like the two after it. They are *one-sided*: the peer makes no matching call.
+    PutSignal,
+    Signal,
+    WaitSignal,
 }
 
 /// The spellings in logs. The search is linear, so the commonest come first.
-const LOGGED: [(&str, Collective); 12] = [
+const LOGGED: [(&str, Collective); 15] = [
     ("AllReduce", Collective::AllReduce),
     ("AllGather", Collective::AllGather),
     ("ReduceScatter", Collective::ReduceScatter),
@@ -43,6 +47,9 @@ const LOGGED: [(&str, Collective); 12] = [
     ("AllToAllv", Collective::Alltoallv),
     ("Gather", Collective::Gather),
     ("Scatter", Collective::Scatter),
+    ("PutSignal", Collective::PutSignal),
+    ("Signal", Collective::Signal),
+    ("WaitSignal", Collective::WaitSignal),
 ];
 
 impl Collective {
@@ -52,7 +59,13 @@ impl Collective {
     }
 
     fn is_measured(self) -> bool {
-        !matches!(self, Self::Send | Self::Recv)
+        !self.is_point_to_point()
+    }
+
+    /// Whether a call concerns one peer, so that a communicator's ranks need not all make it.
+    #[inline]
+    pub fn is_point_to_point(self) -> bool {
+        matches!(self, Self::Send | Self::Recv | Self::PutSignal | Self::Signal | Self::WaitSignal)
     }
 
     /// The spelling used in every table.
@@ -88,13 +101,11 @@ impl Collective {
         matches!(self, Self::AllReduce | Self::AllReduceBias | Self::Reduce | Self::ReduceScatter)
     }
 
-    /// Whether a call's `root` means something. For `Send` and `Recv` it is the peer.
+    /// Whether a call's `root` means something. For a point-to-point call it is the peer.
     #[inline]
     pub fn has_root(self) -> bool {
-        matches!(
-            self,
-            Self::Broadcast | Self::Gather | Self::Reduce | Self::Scatter | Self::Send | Self::Recv
-        )
+        self.is_point_to_point()
+            || matches!(self, Self::Broadcast | Self::Gather | Self::Reduce | Self::Scatter)
     }
 
     /// Whether the element count in nccl-tests' table is one peer's share, so that the size is
@@ -130,7 +141,8 @@ impl Collective {
         let share_of_others = (nranks as f64 - 1.0) / nranks as f64;
         match self {
             Self::AllReduce | Self::AllReduceBias => 2.0 * share_of_others,
-            Self::Broadcast | Self::Reduce | Self::Sendrecv | Self::Send | Self::Recv => 1.0,
+            Self::Broadcast | Self::Reduce | Self::Sendrecv => 1.0,
+            _ if self.is_point_to_point() => 1.0,
             _ => share_of_others,
         }
     }

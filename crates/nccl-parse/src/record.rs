@@ -26,6 +26,7 @@ pub(crate) struct Record<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Level {
     Info,
+    /// Also `ATTN`, which has the form of a warning.
     Warn,
     Other,
 }
@@ -60,7 +61,7 @@ fn find_mark(bytes: &[u8]) -> Option<Mark> {
         let word_start = start + LIBRARY.len();
         let (level, word_length) = match bytes[word_start..] {
             [b'I', b'N', b'F', b'O', ..] => (Level::Info, 4),
-            [b'W', b'A', b'R', b'N', ..] => (Level::Warn, 4),
+            [b'W', b'A', b'R', b'N', ..] | [b'A', b'T', b'T', b'N', ..] => (Level::Warn, 4),
             [b'C', b'A', b'L', b'L', ..] => (Level::Other, 4),
             [b'T', b'R', b'A', b'C', b'E', ..] => (Level::Other, 5),
             _ => return None,
@@ -94,7 +95,7 @@ pub(crate) fn find_nameless(text: &str) -> Option<Record<'_>> {
     let (head, rest) = text.split_at(FINDER.find(text.as_bytes())?);
     let (level, message) = match rest.split_at_checked("NCCL INFO ".len())? {
         ("NCCL INFO ", message) => (Level::Info, message),
-        ("NCCL WARN ", message) => (Level::Warn, message),
+        ("NCCL WARN " | "NCCL ATTN ", message) => (Level::Warn, message),
         _ => return None,
     };
     // Prose may quote these words too, but not after a device's number or a source line's.

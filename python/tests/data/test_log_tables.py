@@ -272,3 +272,25 @@ def test_inspected_jobs_with_one_id_stay_apart(tmp_path):
 def test_one_ranks_records_blame_nobody(tmp_path):
     found = pn.stragglers(write(tmp_path / "0.log", inspected(0, 0, 10))).row(0, named=True)
     assert (found["imposed_wait_ns"], "each of its ranks" in found["reason"]) == (None, True)
+
+
+def test_a_file_with_only_a_launchers_lines(read):
+    text = (
+        "[rank5]: Traceback (most recent call last):\n"
+        '[rank5]:   File "train.py", line 9, in step\n'
+        "[rank5]: KeyError: 'labels'\n"
+        "E0314 09:41:07.4 14 api.py:874] failed (exitcode: 1) local_rank: 1 (pid: 16) of binary\n"
+    )
+    assert read(text, "files", "kind") == [("nccl_log",)]
+    assert read(text, "warnings", "origin", "rank", "place", "message") == [
+        ("python", 5, "train.py:9 in step", "KeyError: 'labels'")
+    ]
+    assert read(text, "exits", "event", "local_rank", "pid", "exit_code", "yearless_time") == [
+        ("failed", 1, 16, 1, "03-14 09:41:07")
+    ]
+
+
+def test_a_note_is_no_warning(read):
+    text = info(1, "Failed to open libibverbs.so[.1]")
+    assert read(text, "notes", "host", "message") == [("n1", "Failed to open libibverbs.so[.1]")]
+    assert read(text, "warnings", "message") == []

@@ -1,6 +1,7 @@
 //! Tests through the public API: bytes in, rows out.
 
 mod declining;
+mod failure_lines;
 mod large_logs;
 mod logs;
 mod npkit;

@@ -100,7 +100,8 @@ fn captured_runs_are_read_whole() {
             let parsed = parse_clean(read(&path));
             // A segmentation fault left only the launcher's report.
             if *exit == "11" {
-                assert_eq!(parsed.kind, None);
+                assert_eq!(parsed.kind, Some("nccl_log"));
+                assert_eq!(parsed.show(nccl_parse::Table::Exits, "event"), ["failed"]);
                 continue;
             }
             // Unnamed and unchecked on two ranks, all_reduce looks like sendrecv.

@@ -98,7 +98,10 @@ impl Index<&str> for Row {
     type Output = Cell;
 
     fn index(&self, column: &str) -> &Cell {
-        &self.cells[self.schema.index_of(column).expect("a column of this table")]
+        // Columns that the first archive format did not reserve are stored as `NAME$`.
+        let index =
+            self.schema.index_of(column).or_else(|_| self.schema.index_of(&format!("{column}$")));
+        &self.cells[index.expect("a column of this table")]
     }
 }
 

@@ -14,11 +14,12 @@
 mod foreign;
 mod nccl;
 mod openings;
+mod ray;
 mod source;
 
 use std::ops::ControlFlow;
 
-use foreign::{ForeignLine, ForeignReaders};
+use foreign::ForeignReaders;
 use nccl::{NcclReader, Plain};
 use source::{NCCL_LOG, Source};
 
@@ -39,7 +40,12 @@ pub(super) fn read(input: &mut Input, output: &mut Output) -> Claim {
     if is_binary(head) || is_tar(head) {
         return Claim::Declined;
     }
-    let mut log = Log::default();
+    let mut log = Log {
+        tests: TextReader::default(),
+        nccl: NcclReader::default(),
+        ras: RasReader::default(),
+        foreign: ForeignReaders::for_file(output.sink.file()),
+    };
     let overlong = lines::split(input, Plain::parse, |line| {
         log.read_line(line, output);
         if output.sink.stopped() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -67,7 +73,6 @@ fn is_tar(head: &[u8]) -> bool {
 }
 
 /// The readers that share one file.
-#[derive(Default)]
 struct Log {
     tests: TextReader,
     nccl: NcclReader,
@@ -88,11 +93,16 @@ impl Log {
         {
             return;
         }
+        self.foreign.note_repeats(line.text, line.number, output);
         piece::by_writer(line, openings::is_message, |piece| {
             if self.ras.read(piece, output) == Claim::Taken {
                 return;
             }
             match self.tests.read(piece, output) {
+                // A heading such as `Failures:` passes for a prefix with nothing behind it.
+                Rest::Nothing if piece.text.is_empty() => {
+                    let _ = self.foreign.read_text(piece, line.text, self.source(piece), output);
+                }
                 Rest::Nothing => {}
                 Rest::Record { record, host } => {
                     self.read_record(record, host, piece, line.text, output);
@@ -129,20 +139,24 @@ impl Log {
 
     /// Reads a piece that is no record and no part of a test.
     fn read_text(&mut self, piece: Piece, whole_line: &str, output: &mut Output) {
-        let test = self.tests.test_of(piece.stream, None);
-        let source = Source { test, line: piece.line, host: None, pid: None };
+        let source = self.source(piece);
         if self.nccl.read_bare_banner(piece, source, output) == Claim::Taken {
             return;
         }
-        let line = ForeignLine { piece, with_prefixes: whole_line, source };
-        if self.foreign.read_text(&line, output) == Claim::Declined {
+        if self.foreign.read_text(piece, whole_line, source, output) == Claim::Declined {
             self.nccl.read_proxy_line(piece, source, output);
         }
+    }
+
+    fn source(&self, piece: Piece) -> Source<'static> {
+        let test = self.tests.test_of(piece.stream, None);
+        Source { test, line: piece.line, host: None, pid: None }
     }
 
     fn finish(self, output: &mut Output) {
         self.tests.finish(output);
         self.nccl.finish(output);
         self.ras.finish(output);
+        self.foreign.finish(output);
     }
 }

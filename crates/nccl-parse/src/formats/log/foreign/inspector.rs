@@ -6,11 +6,11 @@ use chrono::DateTime;
 use nccl_analysis::Collective;
 use serde::Deserialize;
 
-use super::reader::{ForeignLine, Reader};
 use crate::format::{Claim, Kind, Output};
 use crate::formats::log::source::{Source, row};
 use crate::problem::MALFORMED_JSON;
 use crate::table::{CallRow, Sink};
+use crate::text::piece::Piece;
 
 const NCCL_INSPECTOR: Kind = Kind::new("nccl_inspector");
 
@@ -55,26 +55,22 @@ struct Perf<'a> {
     p2p_peer: Option<i64>,
 }
 
-pub(super) struct Inspector;
-
-impl Reader for Inspector {
-    fn read_text(&mut self, line: &ForeignLine, output: &mut Output) -> Claim {
-        let text = line.piece.text;
-        // Among records, a line that was cut before the name of their format counts too.
-        let is_record = text.starts_with('{')
-            && (text.contains("\"inspector_output") || output.kind == Some(NCCL_INSPECTOR));
-        if !is_record {
-            return Claim::Declined;
-        }
-        output.kind.get_or_insert(NCCL_INSPECTOR);
-        match serde_json::from_str(text) {
-            Ok(record) => write(record, line.piece.line, output.sink),
-            Err(error) => output.problems.add(MALFORMED_JSON, Some(line.piece.line), || {
-                format!("expected one whole Inspector record: {error}")
-            }),
-        }
-        Claim::Taken
+pub(super) fn read(piece: Piece, output: &mut Output) -> Claim {
+    let text = piece.text;
+    // Among records, a line that was cut before the name of their format counts too.
+    let is_record = text.starts_with('{')
+        && (text.contains("\"inspector_output") || output.kind == Some(NCCL_INSPECTOR));
+    if !is_record {
+        return Claim::Declined;
     }
+    output.kind.get_or_insert(NCCL_INSPECTOR);
+    match serde_json::from_str(text) {
+        Ok(record) => write(record, piece.line, output.sink),
+        Err(error) => output.problems.add(MALFORMED_JSON, Some(piece.line), || {
+            format!("expected one whole Inspector record: {error}")
+        }),
+    }
+    Claim::Taken
 }
 
 fn write(record: Line, line: i64, sink: &mut Sink) {

@@ -1,22 +1,22 @@
-//! What the reader of a foreign line gets, and what it must provide.
+//! What the reader of a foreign line must provide.
 
+use super::line::ForeignLine;
 use crate::format::{Claim, Output};
-use crate::formats::log::source::Source;
-use crate::text::piece::Piece;
-
-/// Text that is neither NCCL's nor nccl-tests'.
-pub(crate) struct ForeignLine<'a> {
-    pub piece: Piece<'a>,
-    /// The line as it stands in the file, for a writer whose first words look like prefixes.
-    pub with_prefixes: &'a str,
-    /// The line's number and launch. Its host and process are for the reader to find.
-    pub source: Source<'a>,
-}
 
 /// Reads one program's lines. It lives as long as the file, so it can remember earlier ones.
-///
-/// It is offered every line of a training job's own output, so it should decline quickly.
 pub(super) trait Reader {
+    /// Texts of which each of its lines holds one. A line without any reader's hint is offered to
+    /// none. The search is quickest with at most 64 in all, none of them short.
+    fn hints(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Inside a message of several lines: the number of the last line that could belong to it. Up
+    /// to there, lines need no hint.
+    fn wanted_until(&self) -> Option<i64> {
+        None
+    }
+
     /// Reads a line if it is this writer's.
     fn read_text(&mut self, _line: &ForeignLine, _output: &mut Output) -> Claim {
         Claim::Declined
@@ -27,4 +27,7 @@ pub(super) trait Reader {
     fn read_object(&mut self, _text: &str, _line: i64, _output: &mut Output) -> Claim {
         Claim::Declined
     }
+
+    /// Writes what it still holds when the file ends.
+    fn finish(&mut self, _output: &mut Output) {}
 }

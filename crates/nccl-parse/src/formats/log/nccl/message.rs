@@ -13,6 +13,8 @@ pub(super) struct Message<'a> {
     pub text: &'a str,
     /// Its end may be missing.
     pub is_cut: bool,
+    /// For how many lines of other workers Ray lets it stand.
+    pub repeats: Option<i64>,
     pub source: Source<'a>,
     /// The writer's index in `Processes`.
     pub process: usize,

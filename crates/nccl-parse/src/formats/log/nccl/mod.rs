@@ -10,6 +10,7 @@ mod comms;
 mod connections;
 mod graphs;
 mod message;
+mod notes;
 mod paths;
 mod plain;
 mod processes;

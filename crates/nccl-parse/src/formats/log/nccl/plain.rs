@@ -5,7 +5,7 @@
 //! not plain takes the general way, which must give the same for those that are.
 
 use super::call_line::CallLine;
-use crate::formats::log::openings;
+use crate::formats::log::{openings, ray};
 use crate::record::{self, Level, Record};
 use crate::text::number::digits;
 use crate::text::prefix::{self, Stream};
@@ -99,4 +99,5 @@ fn is_alone(message: &str) -> bool {
         && !message.starts_with("RCCL version")
         && !memchr::memchr3_iter(b'#', b'<', b'N', bytes).any(is_suspicious)
         && !is_padded(message)
+        && ray::split_repeats(message).1.is_none()
 }

@@ -5,12 +5,14 @@ use super::calls::{self, Calls};
 use super::comms::{self, Comms};
 use super::graphs::{self, Graphs};
 use super::message::Message;
+use super::notes::{self, Notes};
 use super::paths::{self, Paths};
 use super::plain::Plain;
 use super::processes::Processes;
 use super::proxy::{Dumps, Writer};
 use super::{connections, settings, warnings};
 use crate::format::{Claim, Output};
+use crate::formats::log::ray::split_repeats;
 use crate::formats::log::source::Source;
 use crate::formats::nccl_tests::TextReader;
 use crate::record::{self, Level, Record};
@@ -26,6 +28,7 @@ pub(crate) struct NcclReader {
     processes: Processes,
     comms: Comms,
     calls: Calls,
+    notes: Notes,
     paths: Paths,
     graphs: Graphs,
     proxy_dumps: Dumps,
@@ -36,6 +39,9 @@ impl NcclReader {
     fn read_info(&mut self, message: &Message, output: &mut Output) {
         let text = message.text;
         let (word, rest) = split_first_word(text);
+        if notes::is_note(word, rest) {
+            self.notes.read(word, message, &self.comms, output);
+        }
         match word {
             _ if calls::is_call(word, rest) => {
                 self.calls.read(message, &mut self.comms, &self.processes, output);
@@ -93,10 +99,12 @@ impl NcclReader {
                 }
                 None => record.message,
             };
+            let (text, repeats) = split_repeats(text);
             let is_interrupted = next.is_some() || piece.ending != Ending::Newline;
             let message = Message {
                 text,
                 is_cut: is_interrupted || fills_buffer(host, &record, text),
+                repeats,
                 source: Source {
                     test: self.processes.test(process, piece.stream, tests),
                     line: piece.line,
@@ -131,6 +139,7 @@ impl NcclReader {
         let message = Message {
             text: record.message,
             is_cut: fills_buffer(host, &record, record.message),
+            repeats: None,
             source: Source { test, line: line.number, host: Some(host), pid: record.pid },
             process,
             host_run: self.processes[process].host_run,
@@ -154,7 +163,8 @@ impl NcclReader {
             return Claim::Declined;
         }
         let process = writer.map(|index| &mut self.processes[index]);
-        banners::read(piece.text, source, process, output);
+        let (text, _) = split_repeats(piece.text);
+        banners::read(text, source, process, output);
         Claim::Taken
     }
 

@@ -1,4 +1,4 @@
-//! NCCL's `WARN` records, which go to `warnings` whatever they say.
+//! NCCL's `WARN` and `ATTN` records, which go to `warnings` whatever they say.
 
 use super::comms::Comms;
 use super::message::Message;
@@ -19,6 +19,7 @@ pub(super) fn read(message: &Message, comms: &Comms, output: &mut Output) {
         rank: comms.rank_of(message.process, message.record.device()),
         local_time: message.local_time(),
         place: message.record.head.split(' ').rfind(is_place),
+        repeats: message.repeats,
         message: Some(&text),
     ));
 }

@@ -176,7 +176,9 @@ def _highest(*numbers: int | None) -> int | None:
 
 def _collectives(rows: pl.DataFrame) -> pl.DataFrame:
     """The logged calls that all ranks of a communicator must make alike."""
-    may_differ = pl.col("collective").is_in(["send", "recv", "alltoallv"])
+    may_differ = pl.col("collective").is_in(
+        ["send", "recv", "alltoallv", "put_signal", "signal", "wait_signal"]
+    )
     calls = rows.filter(~may_differ, origin="log")
     if not calls["comm"].has_nulls():
         return calls

@@ -6,20 +6,25 @@ labels are left out, so that none can pass for a column.
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
+from datetime import datetime
 from typing import TypeVar, cast
 
 import polars as pl
 
 from polars_nccl._base.groups import grouped
 from polars_nccl._check import calls, machine, records
+from polars_nccl._check.background import with_kernel_lines_sorted
 from polars_nccl._check.chunks import chunks
 from polars_nccl._check.flight.reducer import DumpReducer
 from polars_nccl._check.job import Job, Mismatch
 from polars_nccl._check.ras import RasReducer
 from polars_nccl._check.reducer import Reducer
-from polars_nccl._check.signatures import NCCL
+from polars_nccl._check.signatures.facts import DeviceFailed
+from polars_nccl._check.signatures.signature import NCCL, NCCL_TESTS, NOTE, SLURM
+from polars_nccl._check.signatures.table import SIGNATURES
 from polars_nccl._check.timings import TimingSampler
 from polars_nccl._data.dataset import Dataset
+from polars_nccl._data.later_columns import MARK
 from polars_nccl._data.launches import LAUNCH
 from polars_nccl._data.schemas import empty_table, merged
 from polars_nccl._jobs.communicators import Communicator
@@ -47,9 +52,10 @@ class _Reduction:
         names = {field.name for field in fields(self.record)}
         for expression in [*self.same, *([] if self.keep is None else [self.keep])]:
             names.update(expression.meta.root_names())
-        return [name for name in empty_table(table).columns if name in names]
+        return [name for name in empty_table(table).columns if name.removesuffix(MARK) in names]
 
     def apply(self, rows: pl.DataFrame) -> pl.DataFrame:
+        rows = rows.rename(lambda name: name.removesuffix(MARK))
         if self.keep is not None:
             rows = rows.filter(self.keep)
         if self.same:
@@ -66,10 +72,17 @@ class _Reduction:
 _IS_NCCLS = pl.col("origin") == NCCL
 # NCCL repeats a warning with other numbers, addresses and paths, up to millions of times.
 _WITHOUT_NUMBERS = pl.col("message").str.replace_all(r"[^\s<:=(]*[0-9/][^\s>:,)]*", "")
+_COMPLETION_STATUS = pl.col("message").str.extract(r"with (?:error |status=)(\S+)")
+_IS_WRONG = pl.max_horizontal("wrong", "in_place_wrong") > 0
+_IS_KNOWN_NOTE = pl.any_horizontal(
+    pl.col("message").str.contains(f"(?i){own.pattern}")
+    for own in SIGNATURES
+    if NOTE in own.origins
+)
 
 _REDUCTIONS = {
     "tests": _Reduction(records.Launch),
-    "perf": _Reduction(records.WrongRow, keep=pl.max_horizontal("wrong", "in_place_wrong") > 0),
+    "perf": _Reduction(records.WrongRow, keep=_IS_WRONG | pl.struct(LAUNCH).is_first_distinct()),
     "devices": _Reduction(records.Device),
     "comms": _Reduction(Rank, keep=pl.col("origin").fill_null("log") == "log"),
     "banners": _Reduction(
@@ -80,7 +93,8 @@ _REDUCTIONS = {
     ),
     "settings": _Reduction(records.Setting, same=[pl.col("setting"), pl.col("value")]),
     "connections": _Reduction(
-        records.Connection, same=[pl.col(name) for name in ("sender", "receiver", "network", "gdr")]
+        records.Connection,
+        same=[pl.col(name) for name in ("sender", "receiver", "transport", "network", "gdr")],
     ),
     "warnings": _Reduction(
         records.Line,
@@ -88,7 +102,13 @@ _REDUCTIONS = {
             pl.col("origin"),
             pl.when(_IS_NCCLS).then(_WITHOUT_NUMBERS).otherwise("message").alias("message"),
             pl.when(_IS_NCCLS).then(None).otherwise("rank").alias("rank"),
+            _COMPLETION_STATUS.alias("status"),
         ],
+    ),
+    # Slurm's lines are in `warnings` too.
+    "exits": _Reduction(records.Exit, keep=pl.col("origin") != SLURM),
+    "notes": _Reduction(
+        records.Note, keep=_IS_KNOWN_NOTE, same=[pl.col("origin"), _WITHOUT_NUMBERS]
     ),
     "proxy_dumps": _Reduction(records.ProxyDump),
     "proxy_ops": _Reduction(records.ProxyOp, keep=~pl.col("queued")),
@@ -137,10 +157,11 @@ def read_evidence(dataset: Dataset, whole_tables: Collection[str]) -> Evidence:
     logged_jobs = sort_into_jobs(_job_records(tables, tally) + attachments, locations, job_labels)
     communicators = (own for job in logged_jobs for own in job.communicators)
     mismatches = tally.mismatches(communicators, dataset)
+    written_at = dict(files.select("file_id", "modified_at").drop_nulls().iter_rows())
     machines = machine.machines_of(tables)
     rings = records_of(records.Rings, tables["graphs"].filter(origin="xml"))
     return Evidence(
-        jobs=[_job(job, mismatches) for job in logged_jobs],
+        jobs=[_job(job, mismatches, written_at) for job in logged_jobs],
         logged_jobs=logged_jobs,
         machines=machines,
         graph_files=list(machine.graph_files(rings, machines)),
@@ -160,7 +181,7 @@ def _read(
     """The reduced tables, and the whole ones. `tally` and `reducers` take their rows."""
     columns = {table: reduction.columns(table) for table, reduction in _REDUCTIONS.items()}
     columns |= {table: empty_table(table).columns for table in machine.TABLES}
-    columns["files"] = ["file_id", "location", *label_columns(dataset)]
+    columns["files"] = ["file_id", "location", "modified_at", *label_columns(dataset)]
     if _HOST_LABEL in dataset.labels:
         columns["files"].append(_HOST_LABEL)
 
@@ -190,7 +211,10 @@ def _read(
 
 
 def _job_records(tables: Mapping[str, pl.DataFrame], tally: calls.CallTally) -> list[Record]:
-    lines = tables["warnings"].sort(_IS_NCCLS, descending=True, maintain_order=True)
+    # A row for several lines is written when they end, and so may come late.
+    in_order = [pl.col("file"), pl.col("file_id"), pl.col("line")]
+    lines = tables["warnings"].sort(~_IS_NCCLS, *in_order, maintain_order=True)
+    exits = tables["exits"].sort(in_order).with_columns(pl.col("message").fill_null(""))
     logged: list[Record] = [
         *tally.counted(records_of(Rank, tables["comms"])),
         *tally.callers(),
@@ -198,34 +222,44 @@ def _job_records(tables: Mapping[str, pl.DataFrame], tally: calls.CallTally) -> 
         *records_of(records.Setting, tables["settings"]),
         *records_of(records.Connection, tables["connections"]),
         *records_of(records.Line, lines),
+        *records_of(records.Exit, exits),
+        *records_of(records.Note, tables["notes"]),
         *records_of(records.ProxyDump, tables["proxy_dumps"]),
         *records_of(records.ProxyOp, tables["proxy_ops"]),
         *records_of(records.NetPath, tables["paths"]),
         *records_of(records.Rings, tables["graphs"].filter(origin="log")),
     ]
     # A fleet's healthy launches have many devices, which matter only beside other evidence.
-    launches = tables["tests"]
-    if not logged:
-        launches = launches.filter(pl.col("status").ne_missing("passed"))
+    unpassed = tables["tests"].filter(pl.col("status").ne_missing("passed"))
+    launches = tables["tests"] if logged else unpassed
+    measured = tables["perf"].join(unpassed, LAUNCH, "semi").unique(LAUNCH, maintain_order=True)
     devices = tables["devices"].join(launches, LAUNCH, "semi", maintain_order="left")
     return [
         *records_of(records.Launch, tables["tests"]),
-        *records_of(records.WrongRow, tables["perf"]),
+        *records_of(records.WrongRow, tables["perf"].filter(_IS_WRONG)),
+        *records_of(records.Measurement, measured),
         *logged,
         *records_of(records.Device, devices),
     ]
 
 
-def _job(logged: LoggedJob, mismatches: Mapping[Communicator, Mismatch]) -> Job:
+def _job(
+    logged: LoggedJob,
+    mismatches: Mapping[Communicator, Mismatch],
+    written_at: Mapping[int, datetime],
+) -> Job:
     by_kind = grouped(logged.records, type)
 
     def of_kind(kind: type[R]) -> Sequence[R]:
         return cast("Sequence[R]", by_kind.get(kind, ()))
 
-    return Job(
+    file_ids = {record.file_id for record in logged.records}
+    job = Job(
         name=logged.name,
         start=logged.records[0],
+        written_at=max((written_at[own] for own in file_ids if own in written_at), default=None),
         launches=of_kind(records.Launch),
+        measurements=of_kind(records.Measurement),
         wrong_rows=of_kind(records.WrongRow),
         devices=of_kind(records.Device),
         banners=of_kind(records.Banner),
@@ -237,8 +271,31 @@ def _job(logged: LoggedJob, mismatches: Mapping[Communicator, Mismatch]) -> Job:
         connections=of_kind(records.Connection),
         net_paths=of_kind(records.NetPath),
         rings=of_kind(records.Rings),
-        lines=of_kind(records.Line),
+        lines=[*of_kind(records.Line), *_known_failures(of_kind(records.Launch))],
+        exits=of_kind(records.Exit),
+        notes=of_kind(records.Note),
         proxy_dumps=of_kind(records.ProxyDump),
         proxy_ops=of_kind(records.ProxyOp),
         attachments=[record for record in logged.records if isinstance(record, Attachment)],
     )
+    return with_kernel_lines_sorted(job)
+
+
+def _known_failures(launches: Sequence[records.Launch]) -> list[records.Line]:
+    """A launch's `failure` counts as a line where it is a known message."""
+    lines = []
+    for launch in launches:
+        if launch.failure and launch.meaning.rule:
+            device = launch.meaning.first(DeviceFailed)
+            line = records.Line(
+                file=launch.file,
+                file_id=launch.file_id,
+                line=launch.line,
+                test=launch.test,
+                host=device.host if device else None,
+                rank=None,
+                origin=NCCL_TESTS,
+                message=launch.failure,
+            )
+            lines.append(line)
+    return lines

@@ -11,6 +11,7 @@ from polars_nccl._base.errors import InputError
 from polars_nccl._base.groups import grouped
 from polars_nccl._check.registry import DETECTORS
 from polars_nccl._check.rule import Example
+from polars_nccl._check.signatures.table import SIGNATURES
 
 _WIDTH = 100
 _INTRODUCTION = """\
@@ -49,6 +50,9 @@ def _paragraphs(code: str) -> Iterator[str]:
     yield _filled(f"**Kind:** {rule.tier.value}. It is {rule.impact.value}.")
     yield _filled(f"**Needs:** {rule.needs}")
     yield _filled(f"**What to do:** {rule.advice}")
+    if known := [text for own in SIGNATURES if own.rule is rule for text in own.examples]:
+        yield "**Known messages:**"
+        yield "\n".join(["```text", *known, "```"])
     for detector in _BY_CODE[code]:
         yield "**Example:**"
         yield _shown(code, detector.examples[0])

@@ -65,6 +65,8 @@ class Hit:
     """Whether this case is doubtful or may be harmless, and so is at most a warning."""
     is_unproven: bool = False
     """Whether `blamed` are only candidates, even if there is just one."""
+    is_remark: bool = False
+    """Whether a healthy job may well show this case, which is then an `info`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,10 +84,21 @@ class Detector(Generic[Subject]):
     examples: Sequence[Example]
     yields_to: Sequence["Detector[Any]"] = ()
     """Earlier detectors that explain the same signs better. If one has a hit, this is skipped."""
+    is_last_resort: bool = False
+    """Whether it is skipped once an earlier detector has found an error."""
 
 
 def detects(
-    rule: Rule, *examples: Example, yields_to: Sequence[Detector[Any]] = ()
+    rule: Rule,
+    *examples: Example,
+    yields_to: Sequence[Detector[Any]] = (),
+    is_last_resort: bool = False,
 ) -> Callable[[Callable[[Subject], Iterable[Hit]]], Detector[Subject]]:
     """Makes a function a detector. It takes effect once `registry` lists it."""
-    return lambda detect: Detector(rule=rule, detect=detect, examples=examples, yields_to=yields_to)
+    return lambda detect: Detector(
+        rule=rule,
+        detect=detect,
+        examples=examples,
+        yields_to=yields_to,
+        is_last_resort=is_last_resort,
+    )

@@ -17,7 +17,7 @@ from polars_nccl._check.expectations import Expectation, Trial, expectation_fail
 from polars_nccl._check.job import Job
 from polars_nccl._check.machine import Machine
 from polars_nccl._check.records import Launch
-from polars_nccl._check.result import Finding, table_of
+from polars_nccl._check.result import SEVERITIES, Finding, table_of
 from polars_nccl._check.rule import Detector, Hit, Impact, Party, Rule, Subject, Tier
 from polars_nccl._check.rules.crashes import Crash, rule_crashed
 from polars_nccl._data.dataset import Dataset, ScanOptions, Source
@@ -90,9 +90,14 @@ def _judge(detectors: Sequence[Detector[Subject]], subject: Subject, at: Place) 
     for detector in detectors:
         if not fired.isdisjoint(detector.yields_to):
             continue
+        if detector.is_last_resort and any(own.severity == "error" for own in judged):
+            continue
+        earlier = [own for own in judged if own.rule is detector.rule]
         try:
             for hit in detector.detect(subject):
-                judged.append(_Judged(detector.rule, hit, _severity(detector.rule, hit, subject)))
+                found = _Judged(detector.rule, hit, _severity(detector.rule, hit, subject))
+                if not any(_says_no_more(found, own) for own in earlier):
+                    judged.append(found)
                 fired.add(detector)
         except Exception as error:
             # One odd job must not hide what is wrong with the rest of a fleet.
@@ -104,8 +109,14 @@ def _judge(detectors: Sequence[Detector[Subject]], subject: Subject, at: Place) 
     return judged
 
 
+def _says_no_more(later: _Judged, earlier: _Judged) -> bool:
+    """Two detectors of one rule may find the same thing in different evidence."""
+    is_graver = SEVERITIES.index(later.severity) < SEVERITIES.index(earlier.severity)
+    return not is_graver and set(earlier.hit.blamed).issuperset(later.hit.blamed)
+
+
 def _severity(rule: Rule, hit: Hit, subject: object) -> str:
-    if rule.impact is Impact.NONE:
+    if rule.impact is Impact.NONE or hit.is_remark:
         return "info"
     if rule.impact is Impact.SLOWS or hit.is_mild:
         return "warning"
@@ -120,7 +131,8 @@ def _judge_job(job: Job) -> Iterator[_Judged]:
     accused: set[Party] = set()
     for judged in _judge(registry.OF_JOBS, job, job.start):
         # A finding that blames the cause's culprit, or some of its candidates, confirms it.
-        confirms = bool(judged.hit.blamed) and accused.issuperset(judged.hit.blamed)
+        names_culprit = bool(judged.hit.blamed) and not judged.hit.is_unproven
+        confirms = names_culprit and accused.issuperset(judged.hit.blamed)
         may_follow = (
             judged.rule.tier in _MAY_FOLLOW_FROM_A_CAUSE and judged.rule is not rule_crashed.rule
         )

@@ -17,8 +17,8 @@ def info(rank: int, text: str) -> str:
     return f"node{rank}:{100 + rank}:{100 + rank} [0] NCCL INFO {text}\n"
 
 
-def warning(rank: int, text: str) -> str:
-    return f"node{rank}:{100 + rank}:{100 + rank} [0] init.cc:50 NCCL WARN {text}\n"
+def warning(rank: int, text: str, source: str = "init.cc") -> str:
+    return f"node{rank}:{100 + rank}:{100 + rank} [0] {source}:50 NCCL WARN {text}\n"
 
 
 def started(rank: int, nranks: int = 3, comm_id: str = "0xabc") -> str:
@@ -41,10 +41,31 @@ def all_reduce(rank: int, count: int = 256) -> str:
     return info(rank, f"AllReduce: opCount 0 {buffers} comm 0x10 [nranks=3] stream 0x20")
 
 
-def timeout(rank: int) -> str:
+def timeout(rank: int, *, number: int = 9, elements: int = 256) -> str:
     return (
         f"[rank{rank}]:[E ProcessGroupNCCL.cpp:616] [Rank {rank}] Watchdog caught collective "
-        "operation timeout: WorkNCCL(SeqNum=9, OpType=ALLREDUCE, NumelIn=256, Timeout(ms)=600000)\n"
+        f"operation timeout: WorkNCCL(SeqNum={number}, OpType=ALLREDUCE, NumelIn={elements}, "
+        "Timeout(ms)=600000)\n"
+    )
+
+
+def raised(exception: str, *, rank: int, source: str = "train.py") -> str:
+    """The traceback of an exception that nothing caught."""
+    lines = ["Traceback (most recent call last):", f'  File "{source}", line 7, in main', exception]
+    return "".join(f"[rank{rank}]: {line}\n" for line in lines)
+
+
+def summary(*, rank: int, exit_code: int) -> str:
+    """What torchrun prints of the first worker to fail."""
+    return (
+        "Root Cause (first observed failure):\n"
+        "[0]:\n"
+        "  time      : 2026-01-01_12:00:00\n"
+        f"  host      : node{rank}\n"
+        f"  rank      : {rank} (local_rank: 0)\n"
+        f"  exitcode  : {exit_code} (pid: {100 + rank})\n"
+        "  error_file: <N/A>\n"
+        "  traceback : <N/A>\n"
     )
 
 

@@ -23,12 +23,7 @@ def merge_attachments(partition: Partition, records: Sequence[Record], files: Fi
     attachments = [record for record in records if isinstance(record, Attachment)]
     if not attachments:
         return
-    jobs_in: dict[str, set[Writer]] = {}
-    for record in records:
-        if not isinstance(record, Attachment):
-            job = partition.root(record.writer)
-            jobs_in.setdefault(files.folders[record.file_id], set()).add(job)
-
+    jobs_in = _jobs_by_folder(partition, records, files)
     by_folder = grouped(attachments, lambda attachment: files.folders[attachment.file_id])
     without_logs: dict[str, Sequence[Attachment]] = {}
     for folder, own in by_folder.items():
@@ -40,11 +35,27 @@ def merge_attachments(partition: Partition, records: Sequence[Record], files: Fi
 
     for folders in grouped(without_logs, lambda folder: _LAST_NUMBER.sub("", folder)).values():
         _merge_if_distinct(partition, [without_logs[folder] for folder in folders], [])
+    for folders in grouped(
+        without_logs, lambda own: files.home(by_folder[own][0].file_id)
+    ).values():
+        _merge_if_distinct(partition, [without_logs[folder] for folder in folders], [])
     for above, folders in grouped(without_logs, lambda own: _logs_above(own, jobs_in)).items():
         if above is not None and len(jobs_in[above]) == 1:
             beside = [by_folder[above]] if above in by_folder else []
             below = [without_logs[folder] for folder in folders]
             _merge_if_distinct(partition, beside + below, list(jobs_in[above]))
+
+
+def _jobs_by_folder(
+    partition: Partition, records: Sequence[Record], files: Files
+) -> dict[str, set[Writer]]:
+    jobs_in: dict[str, set[Writer]] = {}
+    for record in records:
+        if not isinstance(record, Attachment):
+            job = partition.root(record.writer)
+            jobs_in.setdefault(files.folders[record.file_id], set()).add(job)
+            jobs_in.setdefault(files.home(record.file_id), set()).add(job)
+    return jobs_in
 
 
 def _logs_above(folder: str, jobs_in: Mapping[str, object]) -> str | None:

@@ -21,6 +21,16 @@ _RANK_IN_NAME = re.compile(
 _RANK_OR_LAST_NUMBER = re.compile(rf"{_RANK}|\d+\D*$", re.IGNORECASE)
 # torchrun's `attempt_0/3` holds the output of local rank 3.
 _ATTEMPT_FOLDER = re.compile(r".*attempt_\d+")
+# Above that lies the run's id with a random suffix, which differs from host to host.
+_WORKERS_FOLDER = re.compile(r"/[^/]+_[a-z0-9_]{8}/attempt_\d+$")
+# What people call the folders into which they sort one job's files.
+_PART_FOLDER = re.compile(
+    r"(?:node|host|worker|machine)[_=-]?\d+|logs?|std(?:out|err)|dmesg|kernel|ras"
+    r"|(?:nccl[_-]|fr[_-])?(?:dump|trace)s?|flight[_-]?recorder|profile[rs]?",
+    re.IGNORECASE,
+)
+_STREAM = re.compile(r"\.(?:std)?(?:out|err)$|(?<=/)std(?:out|err)(?:\.log)?$")
+_SLURM_JOB = re.compile(r"slurm[_-](\d+)[^/]*$")
 _LABEL_KEY = re.compile(r"^\w+=")
 
 
@@ -36,6 +46,12 @@ def rank_in_path(file: str) -> int | None:
     return None
 
 
+def short_host(host: str) -> str:
+    """Without its domain, as NCCL prints it. An address stays whole."""
+    name = host.partition(".")[0]
+    return host if name.isdecimal() else name
+
+
 class Series(NamedTuple):
     """Files whose names differ only by process, as `job7-node1.log` and `job7-node2.log` do."""
 
@@ -46,8 +62,16 @@ class Series(NamedTuple):
 class Files:
     """Some files, and the processes that wrote to them. Each mapping is by `file_id`."""
 
-    def __init__(self, locations: Mapping[int, str], writers: Iterable[Writer]) -> None:
+    def __init__(
+        self,
+        locations: Mapping[int, str],
+        writers: Iterable[Writer],
+        hosts: Iterable[str | None] = (),
+    ) -> None:
+        """`hosts` are all that the files name, also in lines that name no process."""
         self._locations = locations
+        self._host_names = {short_host(host) for host in hosts if host}
+        self._homes: dict[str, str] = {}
         processes = (writer for writer in dict.fromkeys(writers) if writer.pid is not None)
         self.writers = grouped(processes, lambda writer: writer.file_id)
         self.hosts = {file: {writer.host for writer in own} for file, own in self.writers.items()}
@@ -55,9 +79,35 @@ class Files:
         """The folder of the job: a file's own, or the one above if that is a host's or a rank's."""
         by_folder = grouped(locations, lambda file: posixpath.dirname(locations[file]))
         for folder, files in by_folder.items():
-            hosts = {host for file in files for host in self.hosts.get(file, ())}
-            self.folders |= dict.fromkeys(files, _job_folder(folder, hosts))
+            here = {host for file in files for host in self.hosts.get(file, ())}
+            self.folders |= dict.fromkeys(files, _job_folder(folder, here))
         self._series: dict[int, Series] = {}
+
+    def home(self, file: int) -> str:
+        """The widest folder that may hold just its job: `run7` for `run7/logs/node3/a.log`."""
+        folder = self.folders[file]
+        if folder not in self._homes:
+            parts = _WORKERS_FOLDER.sub("", folder).split("/")
+            while len(parts) > 1 and self._names_part(parts[-1]):
+                parts.pop()
+            self._homes[folder] = "/".join(parts)
+        return self._homes[folder]
+
+    def _names_part(self, name: str) -> bool:
+        host = short_host(_LABEL_KEY.sub("", name))
+        return host in self._host_names or bool(_PART_FOLDER.fullmatch(name))
+
+    def is_workers_own(self, file: int) -> bool:
+        """Whether torchrun's `--log-dir` holds it."""
+        return bool(_ATTEMPT_FOLDER.fullmatch(self.folders[file]))
+
+    def without_stream(self, file: int) -> str:
+        """The same for `job.out` and `job.err`."""
+        return _STREAM.sub("", self._locations[file])
+
+    def slurm_job(self, file: int) -> str | None:
+        match = _SLURM_JOB.search(self._locations[file])
+        return match[1] if match else None
 
     def is_named_for_host(self, file: int) -> bool:
         own_part = self._locations[file].removeprefix(self.folders[file])

@@ -1,7 +1,7 @@
 """Sorts the records of logs into jobs.
 
 A job is the processes that share a launch or a communicator. Weaker ties follow, for what has
-neither: see `strays`, and `_merge_anonymous` below. A `job` label overrides them all.
+neither: see `strays`, `anonymous` and `attachments`. A `job` label overrides them all.
 """
 
 import posixpath
@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from polars_nccl._base.groups import grouped
+from polars_nccl._jobs.anonymous import merge_anonymous
 from polars_nccl._jobs.attachments import merge_attachments
 from polars_nccl._jobs.communicators import Communicator, group_callers, group_ranks, without_copies
 from polars_nccl._jobs.files import Files
@@ -48,7 +49,9 @@ def _jobs(
     file_names = {record.file_id: record.file for record in records}
     logged = [record for record in records if not isinstance(record, Attachment)]
     writers = (record.writer for record in logged if record.clue is not Clue.LISTING)
-    files = Files({file: locations[file] for file in file_names}, writers)
+    files = Files(
+        {file: locations[file] for file in file_names}, writers, {record.host for record in records}
+    )
     ranks = [record for record in records if isinstance(record, Rank)]
     callers = [record for record in records if isinstance(record, Caller)]
     rank_groups = group_ranks(ranks, files, is_one_job=label is not None)
@@ -61,7 +64,7 @@ def _jobs(
             partition.merge((rank.writer for rank in group), _shared_communicator(group[0]))
         _merge_listed(partition, files)
         merge_strays(partition, logged, rank_groups, files)
-        _merge_anonymous(partition, logged, ranks, files)
+        merge_anonymous(partition, logged, files)
         merge_attachments(partition, records, files)
     else:
         partition.merge(partition.writers, f"both have the label job={label}")
@@ -102,54 +105,6 @@ def _merge_listed(partition: Partition, files: Files) -> None:
         launched = [writer for writer in same if writer.test is not None]
         if len(launched) == 1:
             partition.merge(same, f"a launch lists process {same[0].pid} on {same[0].host}")
-
-
-def _merge_anonymous(
-    partition: Partition, records: Sequence[Record], ranks: Sequence[Rank], files: Files
-) -> None:
-    """Places the lines that name no process, as PyTorch's and Slurm's do.
-
-    They go with their file's job. In a file without one, they go with the other ranks' files, and
-    with the job whose NCCL_DEBUG_FILEs lie beside them.
-    """
-    named_jobs: set[Writer] = set()
-    for in_file in grouped(partition.writers, lambda writer: writer.file_id).values():
-        named = [writer for writer in in_file if not writer.is_anonymous]
-        anonymous = [writer for writer in in_file if writer.is_anonymous]
-        partition.merge(named[-1:] + anonymous, "they are in one file")
-        named_jobs.update(map(partition.root, named))
-
-    def folder_of(record: Record) -> str:
-        return files.folders[record.file_id]
-
-    reports = (record for record in records if record.clue is Clue.REPORT)
-    unplaced = [report for report in reports if partition.root(report.writer) not in named_jobs]
-    unended = grouped((rank for rank in ranks if rank.ended != "destroyed"), folder_of)
-    for folder, beside in grouped(unplaced, folder_of).items():
-        _merge_ranks_files(partition, beside)
-        _merge_with_debug_files(partition, beside, unended.get(folder, []))
-
-
-def _merge_ranks_files(partition: Partition, reports: Sequence[Record]) -> None:
-    ranked = [report for report in reports if report.job_rank is not None]
-    claims = {(report.job_rank, report.file_id) for report in ranked}
-    if len(claims) == len({rank for rank, _ in claims}):
-        reason = "they lie side by side, and no rank reports in both"
-        partition.merge((report.writer for report in ranked), reason)
-
-
-def _merge_with_debug_files(
-    partition: Partition, reports: Sequence[Record], unended: Sequence[Rank]
-) -> None:
-    outputs = {partition.root(report.writer) for report in reports}
-    jobs = {partition.root(rank.writer) for rank in unended}
-    if len(outputs) != 1 or len(jobs) != 1 or unended[0].test is not None:
-        return
-    size = max(rank.nranks or 0 for rank in unended)
-    hosts = {None, *(rank.host for rank in unended)}
-    if all(report.host in hosts and (report.job_rank or 0) < size for report in reports):
-        reason = "the first names no process, and the second is its folder's only unfinished job"
-        partition.merge([reports[0].writer, unended[0].writer], reason)
 
 
 def _attribution(records: Sequence[Record], ranks: Sequence[Rank]) -> Callable[[Record], Writer]:

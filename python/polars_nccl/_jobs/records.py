@@ -52,6 +52,8 @@ class Clue(Enum):
     """That the process got past the start of its first communicator."""
     REPORT = auto()
     """That something happened to a rank. Such a record often names no process."""
+    BACKGROUND = auto()
+    """That something happened on a host, perhaps to another job."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -86,6 +88,11 @@ class Record(Place):
     def job_rank(self) -> int | None:
         """For a report, the rank in the whole job that it comes from."""
         return None
+
+    @property
+    def claimed_ranks(self) -> Sequence[int]:
+        """The ranks that it places in its file. No other host's output of the job has them."""
+        return [] if self.job_rank is None else [self.job_rank]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

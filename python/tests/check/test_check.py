@@ -12,7 +12,8 @@ from tests.support.jobs import call, info, init, job, start, up, warn
 
 
 def found(source):
-    return pn.check(source).select("severity", "code", "host", "rank", "candidates").rows()
+    findings = pn.check(source).remove(code="job_unfinished")
+    return findings.select("severity", "code", "host", "rank", "candidates").rows()
 
 
 def setting(rank, name, value):
@@ -52,7 +53,10 @@ FAULTS = {
         ("communicator_split", None, None, ["n0", "n3"]),
     ),
     "absent": (lambda r: "" if r == 2 else start(r), ("rank_absent", None, 2, None)),
-    "behind": (lambda r: up(r) + call(r) * (2 if r == 3 else 3), ("rank_behind", "n3", 3, None)),
+    "behind": (
+        lambda r: up(r) + call(r) * (2 if r == 3 else 3) + CANCELLED * (r == 0),
+        ("rank_behind", "n3", 3, None),
+    ),
     "another operation": (
         lambda r: up(r) + call(r) + call(r, "Broadcast" if r == 0 else "AllReduce"),
         ("collective_mismatch", "n0", 0, None),
@@ -85,7 +89,7 @@ FAULTS = {
     ),
     "the rank with other work": (
         lambda r: timeout(r, "SeqNum=9, OpType=BROADCAST") if r == 2 else timeout(r),
-        ("watchdog_timeout", None, 2, None),
+        ("collective_mismatch", None, 2, None),
     ),
     "a sink of waits": (
         lambda r: up(r) + (dumps() if r == 3 else dumps(f"Recv {r + 1}R/0")),
@@ -108,11 +112,13 @@ FAULTS = {
         ("rank_count_mismatch", None, None, ["n2", "n3"]),
     ),
     "absent, but for its banner": (
-        lambda r: info(r, "NCCL version 2.28.9+cuda13.0") if r == 2 else start(r),
+        lambda r: info(r, "NCCL version 2.28.9+cuda13.0") if r == 2 else start(r) + CANCELLED,
         ("rank_absent", "n2", 2, None),
     ),
     "absent from a group": (
-        lambda r: up(r) + (pair(r, "0xb0"), pair(r, "0xb0"), pair(r, "0xb1", "START"), "")[r],
+        lambda r: (
+            up(r) + (pair(r, "0xb0"), pair(r, "0xb0"), pair(r, "0xb1", "START"), CANCELLED)[r]
+        ),
         ("rank_absent", "n3", 3, None),
     ),
     "behind ranks that enqueue ahead": (
@@ -128,7 +134,7 @@ FAULTS = {
         ("rdma_failure", None, None, None),
     ),
     "behind, in a log of calls only": (
-        lambda r: call(r) * (2 if r == 1 else 3),
+        lambda r: call(r) * (2 if r == 1 else 3) + CANCELLED,
         ("rank_behind", "n1", None, None),
     ),
     "another count, in a log of calls only": (
@@ -187,7 +193,7 @@ FAULTS = {
     ),
     "a known warning": (
         lambda r: up(r) + warn(r, "Cuda failure 'out of memory'" if r == 1 else CLOSED),
-        ("device_error", "n1", 1, None),
+        ("out_of_memory", "n1", 1, None),
     ),
 }
 
@@ -309,7 +315,8 @@ def test_jobs_in_one_folder_are_not_compared(tmp_path):
 def test_jobs_with_one_id_are_told_by_their_folders(tmp_path):
     job(tmp_path / "a", FAULTS["behind"][0])
     job(tmp_path / "b", lambda r: (up(r) + call(r)).replace(":10", ":20"))
-    assert pn.check(tmp_path).select("job", "code").rows() == [("a", "rank_behind")]
+    findings = pn.check(tmp_path).filter(severity="error")
+    assert findings.select("job", "code").rows() == [("a", "rank_behind")]
 
 
 def test_settings_that_differ_by_design(tmp_path):
@@ -321,14 +328,15 @@ def test_a_rank_that_waits_elsewhere_is_a_victim(tmp_path):
     def log_of(rank):
         pair = {"comm_id": f"0xb{rank // 2}", "claims": rank % 2, "pointer": "0x30"}
         text = up(rank) + init(rank, 2, "START", **pair) + init(rank, 2, **pair)
-        return text + call(rank, nranks=2, pointer="0x30") * (rank != 3) + call(rank) * (rank < 2)
+        text += call(rank, nranks=2, pointer="0x30") * (rank != 3) + call(rank) * (rank < 2)
+        return text + CANCELLED
 
     assert found(job(tmp_path, log_of))[0] == ("error", "rank_behind", "n3", 3, None)
 
 
 def test_repeats_collapse_and_cite_the_first(tmp_path):
     job(tmp_path, lambda r: up(r) + "".join(warn(r, f"no path from gpu {n}") for n in range(50)))
-    [finding] = pn.check(tmp_path).rows(named=True)
+    [finding] = pn.check(tmp_path).filter(code="other_warning").rows(named=True)
     assert (finding["severity"], finding["file"], finding["line"]) == ("info", "0.log", 5)
     assert finding["message"].endswith("(200 such lines)")
 
@@ -360,14 +368,17 @@ def test_the_error_that_pytorch_quotes_without_a_debug_log(tmp_path):
 
     path = write(tmp_path / "job.out", raised(0, "") + raised(1, "Cuda failure 'out of memory'"))
     assert pn.scan(path, "warnings").select("rank").collect().rows() == [(1,)]
-    assert found(path) == [("error", "device_error", None, 1, None)]
+    assert found(path) == [("error", "out_of_memory", None, 1, None)]
 
 
 def test_sockets_beside_infiniband(tmp_path):
     def log_of(rank):
         return info(rank, f"Using network {'Socket' if rank == 2 else 'IB'}") + up(rank)
 
-    assert found(job(tmp_path, log_of)) == [("warning", "sockets_despite_ib", "n2", None, None)]
+    assert found(job(tmp_path, log_of)) == [
+        ("error", "networks_differ", "n2", None, None),
+        ("warning", "sockets_despite_ib", "n2", None, None),
+    ]
 
 
 def test_gpudirect_off_on_one_host(tmp_path):
@@ -401,7 +412,7 @@ def test_the_command_prints_text_that_a_terminal_will_not_obey(tmp_path, cli):
             "duplicate_gpu",
             "error",
         ),
-        ("Cuda failure 'out of memory'", "device_error", "warning"),
+        ("Cuda failure 'out of memory'", "out_of_memory", "warning"),
     ],
 )
 def test_fatal_warnings_stay_errors_after_an_orderly_exit(text, code, severity, tmp_path):

@@ -32,7 +32,7 @@ def verdict(cli):
         findings = pn.check(source).select(columns).rows()
         outcome = cli("check", source, "--format", "csv")
         assert outcome.csv.select(columns[:-1]).rows() == [row[:-1] for row in findings]
-        return outcome.status, findings
+        return outcome.status, [row for row in findings if row[1] != "job_unfinished"]
 
     return run
 
@@ -48,9 +48,9 @@ def test_one_process_with_several_gpus_fails_before_any_init_line(verdict, cli, 
     with (tmp_path / "a.log").open("a") as file:
         file.write(warn(0, NO_MEMORY))
     status, findings = verdict(tmp_path)
-    assert (status, findings[0]) == (1, ("error", "device_error", "n0", None, None))
+    assert (status, findings[0]) == (1, ("error", "out_of_memory", "n0", None, None))
     pn.write_report(tmp_path / "a.log", tmp_path / "report.html")
-    assert "device_error" in (tmp_path / "report.html").read_text()
+    assert "out_of_memory" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_a_quotation_repeats_only_its_own_ranks_warning(
 ):
     opening = "".join(up(rank) for rank in range(4))
     write(tmp_path / "a.log", opening + warn(0, NO_MEMORY) + quotation(quoting_rank, NO_MEMORY))
-    assert verdict(tmp_path) == (1, [("error", "device_error", *blamed)])
+    assert verdict(tmp_path) == (1, [("error", "out_of_memory", *blamed)])
     assert pn.check(tmp_path)["message"].to_list() == [message]
 
 
@@ -183,7 +183,7 @@ def faults(tmp_path):
 def test_no_other_label_than_job_changes_a_finding(faults, cli, tmp_path):
     plain = pn.check(faults)
     assert {
-        *("rank_behind", "collective_mismatch", "watchdog_timeout", "device_error"),
+        *("rank_behind", "collective_mismatch", "watchdog_timeout", "out_of_memory"),
         *("pci_link_degraded", "command_failed"),
     } <= set(plain["code"])
     assert_frame_equal(pn.check(faults, tags=TAGS), plain)

@@ -10,7 +10,7 @@ import pytest
 import polars_nccl as pn
 from polars_nccl._check import manual, registry, rules
 from polars_nccl._check.rule import Detector
-from polars_nccl._check.signatures import SIGNATURES, meaning_of
+from polars_nccl._check.signatures.table import SIGNATURES, meaning_of
 from tests.check.test_check import HEALTHY
 from tests.support import ROOT, RUNS, log, write
 from tests.support.jobs import call, job, up, warn
@@ -19,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::polars_nccl.ProblemWarning")
 
 # These two give no error, but rightly get a remark.
 REMARKABLE = ["aborted at its end", "a changed GID table"]
+AGE_OR_RUNNING = r"(; nothing shows a failure.*| \(its log was last written .*)$"
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +48,7 @@ def test_a_rule_fires_on_its_examples_and_on_no_healthy_job(
     detector, healthy_codes, tmp_path, monkeypatch
 ):
     rule = detector.rule
-    assert rule.code not in healthy_codes
+    assert rule.code not in healthy_codes - {"job_unfinished"}
     assert all([detector.examples, rule.what, rule.needs, rule.advice])
     for number, example in enumerate(detector.examples):
         folder = tmp_path / str(number)
@@ -58,7 +59,8 @@ def test_a_rule_fires_on_its_examples_and_on_no_healthy_job(
             break_rule(monkeypatch, "rank_behind", "job.log")
         expect = folder / "expect.toml" if "expect.toml" in example.files else None
         findings = pn.check(folder, expect=expect)
-        assert example.message in findings.filter(code=rule.code)["message"].to_list()
+        messages = findings.filter(code=rule.code)["message"]
+        assert example.message in messages.str.replace(AGE_OR_RUNNING, "").to_list()
         assert rule.code == "rule_crashed" or "rule_crashed" not in findings["code"]
 
 
@@ -83,14 +85,14 @@ def test_a_signature_matches_its_examples(signature):
     assert signature.examples
     for example in signature.examples:
         assert signature.regex.search(example)
-        meaning = meaning_of(signature.origins[0], example)
+        meaning = meaning_of(signature.origins[0], example, signature.place)
         assert signature.fact is None or meaning.has(signature.fact)
         assert signature.rule in (None, meaning.rule)
 
 
 def test_a_line_of_a_new_origin_means_nothing():
-    meaning = meaning_of("kernel", "error: Cuda failure, Connection reset by peer")
-    assert (meaning.fails_job, meaning.rule, meaning.facts) == (False, None, [])
+    meaning = meaning_of("another", "error: Cuda failure, Connection reset by peer")
+    assert (meaning.fails_job, meaning.rule, meaning.facts) == (False, None, ())
 
 
 def test_a_rule_that_raises_fails_its_job_and_spares_the_rest(tmp_path, monkeypatch, cli):
@@ -101,7 +103,7 @@ def test_a_rule_that_raises_fails_its_job_and_spares_the_rest(tmp_path, monkeypa
     assert pn.check(tmp_path).select("job", "severity", "code").rows() == [
         ("a", "error", "size_mismatch"),
         ("a", "error", "rule_crashed"),
-        ("b", "error", "rank_behind"),
+        ("b", "info", "rank_behind"),
     ]
     write(tmp_path / "a/0.log", up(0))
     outcome = cli("check", tmp_path / "a", "--verbose")

@@ -42,5 +42,5 @@ def test_a_mismatch_stands_if_its_calls_cannot_be_read_again(tmp_path, monkeypat
 def test_ranks_that_a_log_only_claims_are_counted_but_not_listed(tmp_path):
     job(tmp_path, lambda rank: start(rank, 2_000_000_000), ranks=[0, 1])
     [finding] = pn.check(tmp_path).rows(named=True)
-    assert finding["message"].endswith("rank 2, 3, 4, 5, 6, 7 and 1999999992 more")
+    assert "rank 2, 3, 4, 5, 6, 7 and 1999999992 more;" in finding["message"]
     assert len(finding["candidates"]) == 999

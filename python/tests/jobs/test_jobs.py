@@ -13,7 +13,12 @@ from tests.support.jobs import call, inspected, job, up
 
 
 def found(source, **options):
-    return pn.check(source, **options).select("job", "code", "host").rows()
+    return (
+        pn.check(source, **options)
+        .remove(code="job_unfinished")
+        .select("job", "code", "host")
+        .rows()
+    )
 
 
 @pytest.mark.parametrize("opening", [up, lambda rank: ""], ids=["ids", "calls only"])

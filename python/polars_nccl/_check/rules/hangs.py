@@ -11,14 +11,23 @@ from polars_nccl._check.job import Job, Mismatch, RankCall
 from polars_nccl._check.records import Line
 from polars_nccl._check.rule import Example, Hit, Impact, Party, Rule, Tier, detects
 from polars_nccl._check.rules.common import MOST_CANDIDATES, minority, who
-from polars_nccl._check.rules.watchdog import timed_out_ranks
-from polars_nccl._check.signatures import (
+from polars_nccl._check.rules.standing import as_standstill
+from polars_nccl._check.rules.watchdog import (
+    Wait,
+    comparable,
+    described_work,
+    is_pairwise,
+    timed_out_ranks,
+    waits_of,
+)
+from polars_nccl._check.signatures.facts import (
     ConnectionClosed,
     JobCancelled,
     NamedPeer,
     TaskDied,
     TransferFailed,
 )
+from polars_nccl._check.signatures.signature import PYTHON, TORCH
 from polars_nccl._jobs.communicators import Communicator
 from polars_nccl._jobs.records import Place, Process, Rank
 
@@ -36,8 +45,10 @@ _NEEDS_CALLS = (
         impact=Impact.CAN_FAIL,
         what="At some point the ranks of a communicator made calls that differ in their name, "
         "count, type, reduction or root. The minority is blamed.",
-        needs=_NEEDS_CALLS,
-        advice="Find why that rank's program took another branch or had another shape of data.",
+        needs=f"{_NEEDS_CALLS} PyTorch's time-outs or flight-recorder dumps show it too.",
+        advice="TORCH_DISTRIBUTED_DEBUG=DETAIL stops at the first call that differs. Make every "
+        "rank take the same branch with the same shapes, also where its batch or its experts "
+        "differ.",
     ),
     Example(
         files=synthetic.log(
@@ -51,7 +62,7 @@ _NEEDS_CALLS = (
     ),
 )
 def collective_mismatch(job: Job) -> Iterator[Hit]:
-    if job.launches and job.is_finished:
+    if job.is_deduplicated or (job.launches and job.is_finished):
         return
     for mismatch in job.mismatches:
         if _is_from_lost_lines(mismatch) and not job.has_failed:
@@ -88,6 +99,44 @@ def _is_from_lost_lines(mismatch: Mismatch) -> bool:
     return len(counts_here) > 1 and len(counts_at_end) == 1
 
 
+@detects(
+    collective_mismatch.rule,
+    Example(
+        files=synthetic.log(
+            synthetic.timeout(0), synthetic.timeout(1), synthetic.timeout(2, elements=128)
+        ),
+        message="the ranks timed out in different work: ALLREDUCE number 9 of 256 elements by rank "
+        "0, rank 1; ALLREDUCE number 9 of 128 elements by rank 2",
+    ),
+    is_last_resort=True,
+)
+def timeouts_differ(job: Job) -> Iterator[Hit]:
+    waits = (wait for wait in waits_of(job) if wait.work.number and not is_pairwise(wait.work))
+    for alike in grouped(waits, lambda wait: (wait.group, wait.work.number)).values():
+        odd = minority(alike, lambda wait: comparable(wait.work))
+        if not odd or not _are_of_one_group(alike, odd):
+            continue
+        parts = [
+            f"{described_work(work)} by {who((job.party_with_rank(own.rank) for own in same), 3)}"
+            for work, same in grouped(alike, lambda wait: comparable(wait.work)).items()
+        ]
+        yield Hit(
+            at=odd[0].line,
+            message=f"the ranks timed out in different work: {'; '.join(parts[:3])}",
+            blamed=[job.party_with_rank(wait.rank) for wait in odd],
+        )
+        return
+
+
+def _are_of_one_group(waits: Sequence[Wait], odd: Sequence[Wait]) -> bool:
+    """Groups may share a name or have none, and all number their work alike."""
+    if len({wait.group_rank for wait in waits}) < len(waits):
+        return False
+    if waits[0].group is not None:
+        return True
+    return len(odd) < len(waits) and all(wait.rank == wait.group_rank for wait in waits)
+
+
 class _Lag(NamedTuple):
     communicator: Communicator
     behind: Sequence[Rank]
@@ -99,9 +148,9 @@ class _Lag(NamedTuple):
         tier=Tier.SYMPTOM,
         impact=Impact.FAILS,
         what="A rank made fewer collective calls than the others, and is blamed. A rank that waits "
-        "in another communicator, timed out or saw a transfer fail is passed over. Unless the job "
-        "has failed, most ranks must stand at one call, and a snapshot of a running job can look "
-        "the same. If most ranks are behind, this is only a warning.",
+        "in another communicator, timed out or saw a transfer fail is passed over. If most ranks "
+        "are behind, this is only a warning. Logs that merely end give "
+        "[no error](check.md#jobs-that-may-still-run), and most ranks must then stand at one call.",
         needs=_NEEDS_CALLS,
         advice="Get that process's stack (py-spy dump, gdb): it is busy, blocked or dead outside "
         "NCCL.",
@@ -113,7 +162,7 @@ class _Lag(NamedTuple):
 )
 def rank_behind(job: Job) -> Iterator[Hit]:
     lags = [_Lag(own, behind) for own in job.communicators if (behind := _furthest_behind(own))]
-    if not lags or job.is_finished:
+    if not lags or job.is_finished or job.is_deduplicated:
         return
     # A rank that waits in one communicator falls behind in its others, and is a victim.
     waiting = {
@@ -137,12 +186,13 @@ def rank_behind(job: Job) -> Iterator[Hit]:
     blamed = [job.party_of(rank) for rank in suspects]
     others = f"wait in call {counts[-1]}" if most_are_level else f"made up to {counts[-1]}"
     made = counted(counts[0], "collective call")
-    yield Hit(
+    hit = Hit(
         at=Place(file=first.file, file_id=first.file_id, line=first.last_call or first.line),
         message=f"{who(blamed)} made {made}, and the others {others}",
         blamed=blamed,
         is_mild=2 * len(lag.behind) > len(counts),
     )
+    yield as_standstill(job, hit)
 
 
 def _furthest_behind(communicator: Communicator) -> list[Rank]:
@@ -179,11 +229,15 @@ def _without_victims(job: Job, ranks: Sequence[Rank]) -> list[Rank]:
         code="rank_lost",
         tier=Tier.SYMPTOM,
         impact=Impact.FAILS,
-        what="A process died. Slurm may name the task. Otherwise ranks saw connections close, and "
-        "the candidates are the ranks that neither warned nor timed out: the peers that the "
-        "warnings name, or else those with connections to the ranks that warned.",
-        needs="Slurm's output, or `NCCL_DEBUG=WARN`. `INFO` adds the ranks and their connections.",
-        advice="Look there for a crash or an out-of-memory kill (dmesg, the scheduler's log).",
+        what="A process died. A launcher may name it with its signal, or Slurm its task; "
+        "an abort does not count, as that is how the watchdog ends a victim. Otherwise ranks saw "
+        "connections close, and the candidates are the ranks that neither warned nor timed out: "
+        "the peers that the warnings name, or else those with connections to the ranks that "
+        "warned.",
+        needs="The launcher's output, or `NCCL_DEBUG=WARN`. `INFO` adds the ranks and their "
+        "connections.",
+        advice="Look there for a crash or an out-of-memory kill with dmesg -T and sacct -j JOB. "
+        "Raise --mem for the one, and rerun with PYTHONFAULTHANDLER=1 for the other.",
     ),
     Example(
         files=synthetic.log("srun: error: node1: task 1: Killed\n"),
@@ -219,9 +273,11 @@ def task_died(job: Job) -> Iterator[Hit]:
 )
 def peer_died(job: Job) -> Iterator[Hit]:
     lines = [line for line, _ in job.facts(ConnectionClosed)]
-    if not lines or job.is_finished:
+    if not lines or job.is_finished or job.is_deduplicated or not job.has_failed:
         return
     witnesses = {line.process for line in lines}
+    reporters = {line.job_rank for line in job.failures if line.origin in (TORCH, PYTHON)} - {None}
+    witnesses |= {member.process for member in job.members if member.rank in reporters}
     silent = _silent_parties(job, lines, witnesses)
     if not silent:
         return
@@ -239,10 +295,16 @@ def peer_died(job: Job) -> Iterator[Hit]:
 
 def _silent_parties(job: Job, lines: Sequence[Line], witnesses: Set[Process]) -> list[Party]:
     """Those that did not warn; only the ones on hosts that the warnings name, if there are such."""
-    peers = {peer.host for line in lines for peer in line.meaning.all(NamedPeer)}
+    named = (peer.host for line in lines for peer in line.meaning.all(NamedPeer))
+    # An address that no line ties to a host names nobody.
+    peers = {
+        host
+        for host in map(job.roster.host_named, named)
+        if not host[0].isdecimal() or host in job.roster.hosts
+    }
     timed_out = timed_out_ranks(job)
     if not job.members and not timed_out:
-        return [Party(host) for host in sorted(peers - {process.host for process in witnesses})]
+        return [Party(host) for host in sorted(peers - {job.party_of(line).host for line in lines})]
     silent = [Party(own.host, own.rank) for own in job.members if own.process not in witnesses]
     if job.world is not None:
         silent += map(job.party_with_rank, job.world.missing.first(MOST_CANDIDATES))

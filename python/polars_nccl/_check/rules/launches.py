@@ -8,7 +8,8 @@ from polars_nccl._check import synthetic
 from polars_nccl._check.job import Job
 from polars_nccl._check.records import Command, Launch
 from polars_nccl._check.rule import Example, Hit, Impact, Party, Rule, Tier, detects
-from polars_nccl._check.signatures import DeviceFailed, TooSlow
+from polars_nccl._check.rules.standing import age_of
+from polars_nccl._check.signatures.facts import DeviceFailed, TooSlow
 from polars_nccl._data.stages import SAVE_LOG, describe_failure
 
 _NEEDS_OUTPUT = "The output of nccl-tests."
@@ -114,7 +115,7 @@ def test_failed(job: Job) -> Iterator[Hit]:
         # A device error is the one failure that no other host can have caused.
         if failure := launch.meaning.first(DeviceFailed):
             blamed = [Party(failure.host)]
-            advice = "Check this host's GPUs, driver and free memory."
+            advice = "Check this host's GPUs, driver and free memory with nvidia-smi and dmesg -T."
         elif launch.meaning.has(TooSlow):
             advice = "The run was slower than NCCL_TESTS_MIN_BW; `suspects` can find the slow host."
         yield Hit(at=launch, message=launch.failure or "it failed", blamed=blamed, advice=advice)
@@ -139,7 +140,7 @@ def test_incomplete(job: Job) -> Iterator[Hit]:
     for launch in job.launches:
         if launch.status == "incomplete":
             message = "the output stops before the verdict: the test hung, was killed or still runs"
-            yield Hit(at=launch, message=message, blamed=_hosts(launch))
+            yield Hit(at=launch, message=message + age_of(job), blamed=_hosts(launch))
 
 
 @detects(

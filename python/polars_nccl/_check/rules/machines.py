@@ -14,6 +14,8 @@ from polars_nccl._jobs.records import Place
 _NEEDS_TOPOLOGY = "A topology XML, from `NCCL_TOPO_DUMP_FILE`."
 _NVLINK_ADVICE = "Check nvidia-smi nvlink -s, the bridges or the baseboard, and the fabric manager."
 _GPU_LANES = 16
+# The compute capabilities at which every GPU has that many. Other cards may have fewer by design.
+_FULL_WIDTH_SMS = (None, 60, 70, 80, 90, 100, 103)
 _PCI_SWITCH_CLASS = "0x0604"
 
 
@@ -31,7 +33,8 @@ class _Card(NamedTuple):
         code="pci_link_degraded",
         tier=Tier.REMARK,
         impact=Impact.SLOWS,
-        what="A GPU has fewer than 16 PCI lanes, a GPU or NIC has a narrower or slower link than "
+        what="A data-centre GPU has fewer than 16 PCI lanes, a GPU or NIC has a narrower or "
+        "slower link than "
         "others of its model, or a switch has a narrower one. GPUs with C2C or NVLink to the CPU "
         "are exempt.",
         needs=_NEEDS_TOPOLOGY,
@@ -50,7 +53,9 @@ def pci_link_degraded(machine: Machine) -> Iterator[Hit]:
     rates = {card: max(node.transfer_rate for node in own) for card, own in peers.items()}
     faults: dict[Node, str] = {}
     for device, card in cards.items():
-        width = max(widths[card], _GPU_LANES) if device.kind == "gpu" else widths[card]
+        width = widths[card]
+        if device.kind == "gpu" and device.sm in _FULL_WIDTH_SMS:
+            width = max(width, _GPU_LANES)
         # Healthy machines have switch ports at low rates.
         rate = device.transfer_rate if device.kind == "pci" else rates[card]
         if (device.link_width or 0) < width or 0 < device.transfer_rate < rate:

@@ -10,6 +10,7 @@ from polars_nccl._check.machine import GraphFile, Machine, Node
 from polars_nccl._check.records import NetPath, Rings
 from polars_nccl._check.rule import Example, Hit, Impact, Rule, Tier, detects
 from polars_nccl._check.rules.common import hosts_of
+from polars_nccl._check.signatures.facts import AdapterUnusable, PluginFailed, PluginFoundAdapters
 from polars_nccl._jobs.records import Rank
 
 # The path types that stay below one PCI switch.
@@ -23,11 +24,11 @@ _NET_ID_BITS = 56
         code="sockets_despite_ib",
         tier=Tier.REMARK,
         impact=Impact.SLOWS,
-        what="A job on several hosts used TCP, although the host or its peers have InfiniBand. The "
-        "hosts that did so are blamed.",
+        what="A job on several hosts used TCP, although the host or its peers have RDMA adapters. "
+        "The hosts that did so are blamed.",
         needs="`NCCL_DEBUG=INFO`.",
-        advice="Unset NCCL_IB_DISABLE and NCCL_NET; give a container /dev/infiniband and "
-        "libibverbs.",
+        advice="Run ibv_devinfo where the job runs. Give a container /dev/infiniband, libibverbs "
+        "and locked memory, and unset NCCL_IB_DISABLE and NCCL_NET.",
     ),
     Example(
         files=synthetic.log(
@@ -40,8 +41,13 @@ _NET_ID_BITS = 56
 )
 def sockets_despite_ib(job: Job) -> Iterator[Hit]:
     some_use_ib = any((rank.network or "").startswith("IB") for rank in job.ranks)
+    with_efa = {note.host for note, _ in job.noted(PluginFoundAdapters)}
+    with_adapters = {line.host for line, _ in job.facts(PluginFailed)} & with_efa
+    with_adapters |= {line.host for line, _ in job.facts(AdapterUnusable)}
     on_sockets = (rank for rank in job.ranks if rank.network == "Socket")
-    slow = [rank for rank in on_sockets if some_use_ib or _has_ib(rank)]
+    slow = [
+        rank for rank in on_sockets if some_use_ib or _has_ib(rank) or rank.host in with_adapters
+    ]
     if not slow:
         return
     spans_hosts = len({rank.host for rank in job.ranks}) > 1 or (slow[0].nnodes or 1) > 1
@@ -63,8 +69,8 @@ def _has_ib(rank: Rank) -> bool:
         what="A host's network traffic goes through its main memory, although other hosts of the "
         "job use GPUDirect RDMA, or a NIC shares a PCI switch with a GPU.",
         needs="`NCCL_DEBUG=INFO`, with the `GRAPH` subsystem for the switches; or a topology XML.",
-        advice="Load nvidia-peermem or enable DMA-BUF, turn ACS off on the PCI switches, and check "
-        "NCCL_NET_GDR_LEVEL.",
+        advice="See lsmod | grep peermem. Run modprobe nvidia-peermem or enable DMA-BUF, turn ACS "
+        "off on the PCI switches, and unset NCCL_NET_GDR_LEVEL.",
     ),
     Example(
         files=synthetic.log(

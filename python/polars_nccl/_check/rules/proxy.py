@@ -32,7 +32,7 @@ _PROGRESS = attrgetter(
         "memory, and cover only a process's newest communicator, so an empty one proves nothing. "
         "NCCL's own dumps give no direction for collectives.",
         needs="`NCCL_PROXY_DUMP_SIGNAL=10`, and `kill -10` to every rank twice, seconds apart.",
-        advice="Get the stack and the GPU's state where the waits end. Ranks that wait for each "
+        advice="Run py-spy dump and nvidia-smi where the waits end. Ranks that wait for each "
         "other point to the link between them, or to calls in different orders.",
     ),
     Example(

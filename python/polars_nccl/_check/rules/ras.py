@@ -44,8 +44,10 @@ class _Names:
         if gpu is not None:
             rank = self._global_ranks.get(gpu, rank)
         if rank is not None:
-            return self._job.party_with_rank(rank)
-        return Party() if gpu is None else self._logged_party(gpu)
+            party = self._job.party_with_rank(rank)
+        else:
+            party = Party() if gpu is None else self._logged_party(gpu)
+        return party._replace(host=party.host or self._job.host_at(statement.address or ""))
 
     def _logged_party(self, gpu: Gpu) -> Party:
         members = self._members_by_pid.get(gpu.pid, [])

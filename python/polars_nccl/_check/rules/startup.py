@@ -4,8 +4,10 @@ A communicator is *stuck* if its ranks began to initialise, and none of them fin
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from polars_nccl._base.groups import grouped
+from polars_nccl._base.text import counted, listed
 from polars_nccl._check import synthetic
 from polars_nccl._check.job import Job
 from polars_nccl._check.records import Setting
@@ -18,20 +20,28 @@ from polars_nccl._check.rules.common import (
     values_by_host,
     who,
 )
+from polars_nccl._check.rules.deaths import application_error, process_died
+from polars_nccl._check.rules.standing import as_standstill, may_still_run
+from polars_nccl._check.rules.watchdog import evenly_spaced
+from polars_nccl._check.rules.writers import without_aftermath
 from polars_nccl._check.settings import Agreement, agreement_on
-from polars_nccl._check.signatures import RANK_COUNT_MISMATCH, VERSIONS_DIFFER
+from polars_nccl._check.signatures.codes import RANK_COUNT_MISMATCH, VERSIONS_DIFFER
+from polars_nccl._check.signatures.facts import AwaitedId, ListedDevices
+from polars_nccl._check.signatures.signature import NCCL
 from polars_nccl._jobs.communicators import Communicator
 from polars_nccl._jobs.records import Record
 
 _NEEDS_ALL_LOGS = "`NCCL_DEBUG=INFO`, and the log of every rank."
 _LAUNCHER_ADVICE = (
     "Check how the launcher or MPI_Comm_split numbers the processes: every rank needs the same id "
-    "and size. A second MPI library on the path can cause this."
+    "and size. If ldd on the program and which mpirun show different MPI libraries, use one."
 )
 
 
 def _fullest_incomplete(job: Job) -> Communicator | None:
     """Of the stuck communicators that lack ranks, the one that most ranks wait in."""
+    if job.is_deduplicated:
+        return None
     incomplete = [own for own in job.stuck_communicators if own.missing]
     return max(incomplete, key=lambda own: (len(own.ranks), own.size), default=None)
 
@@ -128,10 +138,14 @@ def ranks_conflict(job: Job) -> Iterator[Hit]:
         impact=Impact.FAILS,
         what="Some ranks began to initialise and waited for one that never came, which is blamed. "
         "A log that was not collected looks the same, so this is only a warning if most logs are "
-        "missing and the job has not failed.",
-        needs="`NCCL_DEBUG=INFO`, NCCL 2.23 or later, and the log of every rank.",
-        advice="See whether that process was started, and why it died before it called NCCL. "
-        "A log that is missing from the source looks the same.",
+        "missing and the job has not failed. A rank that has logged its first lines "
+        "[may still come](check.md#jobs-that-may-still-run). Under PyTorch, ranks that wait in "
+        "vain for their communicator's id blame its rank 0.",
+        needs="`NCCL_DEBUG=INFO`, NCCL 2.23 or later, and the log of every rank; or PyTorch's "
+        "exceptions.",
+        advice="See with pgrep -a on its host whether that process was started. If so, py-spy dump "
+        "shows what delays it; if not, mend the launcher's list of hosts. A log that is missing "
+        "from the source looks the same.",
     ),
     Example(
         files=synthetic.log(synthetic.started(0), synthetic.started(1)),
@@ -159,7 +173,61 @@ def rank_absent(job: Job) -> Iterator[Hit]:
         blamed = _absent_from_world(job, stuck)
     most_are_missing = 2 * len(stuck.ranks) < stuck.size
     is_mild = most_are_missing and not job.has_failed
-    yield Hit(at=stuck.ranks[0], message=message, blamed=blamed, is_mild=is_mild)
+    hit = Hit(at=stuck.ranks[0], message=message, blamed=blamed, is_mild=is_mild)
+    if job.has_failed:
+        yield hit
+    elif stuck.size < job.world.size or _on_their_way(job):
+        yield as_standstill(job, hit)
+    else:
+        yield replace(hit, message=f"{message}; {may_still_run(job)}")
+
+
+@detects(
+    rank_absent.rule,
+    Example(
+        files=synthetic.log(
+            synthetic.raised(
+                "RuntimeError: [1] is setting up NCCL communicator and retrieving ncclUniqueId "
+                "from [0] via c10d key-value store by key '0', but store->get('0') got error: wait "
+                "timeout after 600000ms",
+                rank=1,
+            )
+        ),
+        message="1 rank waited in vain for rank 0 to publish their communicator's id",
+    ),
+    yields_to=[application_error, process_died],
+)
+def id_never_published(job: Job) -> Iterator[Hit]:
+    awaited = dict(job.facts(AwaitedId))
+    lines = without_aftermath(job, list(awaited))
+    if not lines:
+        return
+    in_group = {line.rank: awaited[line].rank for line in lines if line.rank is not None}
+    leader: int | None = None
+    if in_group and (members := evenly_spaced(in_group)):
+        leader = members.start
+    # Without their ranks in the job, writers whose numbers repeat are of several groups.
+    elif not in_group and all(line.repeats == 1 for line in lines):
+        leader = 0
+    count = len(in_group or {own.rank for own in awaited.values()})
+    awaited_rank = "their group's first rank" if leader is None else f"rank {leader}"
+    yield Hit(
+        at=lines[0],
+        message=f"{counted(count, 'rank')} waited in vain for {awaited_rank} to publish their "
+        "communicator's id",
+        blamed=[] if leader is None else [job.party_with_rank(leader)],
+        advice="That rank was busy or dead, which py-spy dump tells apart. Do its long work before "
+        "the job, or raise the timeout of init_process_group.",
+    )
+
+
+def _on_their_way(job: Job) -> list[Record]:
+    """The processes that logged something, but began no communicator."""
+    begun = {rank.process for rank in job.ranks}
+    early: list[Record] = [*job.banners, *job.settings, *job.notes]
+    early += [line for line in job.lines if line.origin == NCCL]
+    firsts = one_per_process(early)
+    return [record for record in firsts if record.pid is not None and record.process not in begun]
 
 
 def _absent_from_group(job: Job, world: Communicator) -> list[Party]:
@@ -176,9 +244,7 @@ def _absent_from_group(job: Job, world: Communicator) -> list[Party]:
 def _absent_from_world(job: Job, stuck: Communicator) -> list[Party]:
     """Processes that logged something, but began no communicator, may show the absentees' host."""
     absent = [job.party_with_rank(rank) for rank in stuck.missing.first(MOST_CANDIDATES)]
-    begun = {rank.process for rank in job.ranks}
-    early: list[Record] = one_per_process([*job.banners, *job.settings, *job.lines])
-    early = [record for record in early if record.pid is not None and record.process not in begun]
+    early = _on_their_way(job)
     if len(early) == len(absent) and len({record.host for record in early}) == 1:
         return [Party(party.host or early[0].host, party.rank) for party in absent]
     return absent
@@ -189,10 +255,11 @@ def _absent_from_world(job: Job, stuck: Communicator) -> list[Party]:
         code="init_incomplete",
         tier=Tier.SYMPTOM,
         impact=Impact.FAILS,
-        what="All ranks began to initialise, and none finished.",
+        what="All ranks began to initialise, and none finished. Logs that merely end give "
+        "[no error](check.md#jobs-that-may-still-run).",
         needs=_NEEDS_ALL_LOGS,
-        advice="Read each rank's last lines, and check that all hosts reach each other on "
-        "NCCL_SOCKET_IFNAME.",
+        advice="Compare the ranks' Bootstrap lines, and try their addresses with nc -zv. Name an "
+        "interface that all hosts share in NCCL_SOCKET_IFNAME.",
     ),
     Example(
         files=synthetic.log(*map(synthetic.started, range(3))),
@@ -203,7 +270,7 @@ def init_incomplete(job: Job) -> Iterator[Hit]:
     stuck = next((own for own in job.stuck_communicators if not own.missing), None)
     if stuck is not None and not job.is_finished:
         message = f"all {stuck.size} ranks began to initialise, and none finished"
-        yield Hit(at=stuck.ranks[0], message=message)
+        yield as_standstill(job, Hit(at=stuck.ranks[0], message=message))
 
 
 @detects(
@@ -230,6 +297,37 @@ def versions_differ(job: Job) -> Iterator[Hit]:
 
 
 @detects(
+    VERSIONS_DIFFER,
+    Example(
+        files=synthetic.log(
+            synthetic.info(0, "NCCL version 2.22.3+cuda12.4"),
+            synthetic.info(1, "NET/Socket : Using [0]eth0:10.0.0.1<0>"),
+            synthetic.warning(0, "Message truncated : received 112 bytes instead of 108"),
+        ),
+        message="node0 runs 2.22.3, in which every process prints its version, but node1 printed "
+        "none and so is older",
+    ),
+    yields_to=[versions_differ],
+)
+def older_version_is_silent(job: Job) -> Iterator[Hit]:
+    recent = [banner for banner in job.banners if not banner.is_of_rank_0]
+    if not recent or not job.has_failed or job.came_up or job.is_deduplicated:
+        return
+    hosts = {banner.host for banner in recent}
+    # A process lists its devices after its banner, so the banner is not merely still to come.
+    silent = [note for note, _ in job.noted(ListedDevices) if note.host not in hosts]
+    if None in hosts or not silent:
+        return
+    older = {note.host for note in silent}
+    odd = minority(sorted(hosts | older, key=str), older.__contains__)
+    message = (
+        f"{recent[0].host} runs {recent[0].nccl_version}, in which every process prints its "
+        f"version, but {listed(note.host for note in silent)} printed none and so is older"
+    )
+    yield Hit(at=silent[0], message=message, blamed=[Party(host) for host in odd])
+
+
+@detects(
     Rule(
         code="settings_differ",
         tier=Tier.CAUSE,
@@ -239,7 +337,8 @@ def versions_differ(job: Job) -> Iterator[Hit]:
         "`NCCL_P2P_DISABLE` are an error only in a job that failed, and other settings are only "
         "a warning. Host ids, file names, interfaces and adapters may differ.",
         needs="`NCCL_DEBUG=INFO`. If `NCCL_DEBUG_SUBSYS` is set, it must include `ENV`.",
-        advice="Give every rank the same value; check the launcher's exports and /etc/nccl.conf.",
+        advice="Compare env | grep NCCL_ and /etc/nccl.conf on those hosts, under the launcher, "
+        "and give every rank the same value.",
     ),
     Example(
         files=synthetic.log(
@@ -254,7 +353,7 @@ def settings_differ(job: Job) -> Iterator[Hit]:
         if agreement is Agreement.NONE:
             continue
         values: dict[Record, str | None] = {own: own.value for own in one_per_process(reported)}
-        if agreement is Agreement.REQUIRED:
+        if agreement is Agreement.REQUIRED and not job.is_deduplicated:
             values |= _defaults(job, name, one_per_process(reported))
         if hit := _unequal_setting(job, name, values):
             yield hit
@@ -287,6 +386,7 @@ def _unequal_setting(job: Job, name: str, values: dict[Record, str | None]) -> H
         at=odd[0],
         message=f"{name} is {values_by_host(by_value, 3)}",
         blamed=[job.party_of(record) for record in odd],
-        advice=f"Give every rank the same {name}; check the launcher's exports and /etc/nccl.conf.",
+        advice=f"Compare env | grep {name} and /etc/nccl.conf on those hosts, under the "
+        "launcher, and give every rank the same value.",
         is_mild=not does_harm,
     )

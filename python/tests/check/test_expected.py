@@ -8,7 +8,7 @@ import pytest
 import polars_nccl as pn
 from tests.support import ROOT
 
-pytestmark = pytest.mark.filterwarnings("ignore::polars_nccl.ProblemWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::polars_nccl.ProblemWarning")]
 
 COLLECTIONS = ["reported/hangs", "torch"]
 # Planted faults, two segmentation faults before any output, and a training job that was cancelled.

@@ -15,11 +15,13 @@ from polars_nccl._perf.results import Perf, load
 from polars_nccl._report import drawing
 from polars_nccl._report.curves import plot_curves
 from polars_nccl._report.events import plot_events
+from polars_nccl._report.kinds import read_kinds
+from polars_nccl._report.machine import plot_machines
 from polars_nccl._report.pairs import plot_pairs
 from polars_nccl._report.paths import plot_paths
 from polars_nccl._suspects.survey import survey
 
-__all__ = ["bandwidth", "events", "pairs", "paths", "time"]
+__all__ = ["bandwidth", "events", "machine", "pairs", "paths", "time"]
 
 
 def bandwidth(
@@ -141,25 +143,59 @@ def pairs(
     return drawing.draw_pairs(plot_pairs(survey(Dataset.open(source, **options), by)))
 
 
-def paths(source: Source, **options: Unpack[ScanOptions]) -> drawing.Grid:
-    """The path matrix that each kind of machine logged, with `NCCL_DEBUG_SUBSYS=GRAPH`.
+def machine(source: Source, **options: Unpack[ScanOptions]) -> drawing.Grid:
+    """A picture of each kind of machine: its CPUs, switches, GPUs and NICs, and their links.
+
+    Machines with one fingerprint are drawn once, with their count.
 
     Parameters
     ----------
     source
-        Logs of NCCL, raw or archived.
+        Topology files, raw or archived.
     **options
         As for `scan`.
 
     Returns
     -------
     altair.ConcatChart
-        A grid of at most 12 panels.
+        A grid of at most 12 panels, the commonest kind first.
 
     Raises
     ------
     InputError
-        If no log has paths.
+        If there is no whole topology file.
+
+    Examples
+    --------
+    >>> [shapes] = pn.charts.machine("examples/topologies").to_dict()["datasets"].values()
+    >>> [shape["text"] for shape in shapes if shape["role"] == "NIC"]
+    ['NET0 mlx5_0 · 100 Gb/s']
+    """
+    return drawing.draw_machines(plot_machines(read_kinds(Dataset.open(source, **options))))
+
+
+def paths(source: Source, **options: Unpack[ScanOptions]) -> drawing.Grid:
+    """The path matrix of each kind of machine.
+
+    Logs have one with `NCCL_DEBUG_SUBSYS=GRAPH`. A topology file's is computed with NCCL's
+    default settings, for the version that the source's logs agree on, or else for 2.30.
+
+    Parameters
+    ----------
+    source
+        Logs of NCCL or topology files, raw or archived.
+    **options
+        As for `scan`.
+
+    Returns
+    -------
+    altair.ConcatChart
+        A grid of at most 12 logged and 12 computed matrices.
+
+    Raises
+    ------
+    InputError
+        If no log has paths, and no topology file has GPUs.
 
     Examples
     --------
@@ -167,7 +203,8 @@ def paths(source: Source, **options: Unpack[ScanOptions]) -> drawing.Grid:
     >>> sorted({cell["path_type"] for cell in cells})
     ['LOC', 'PHB']
     """
-    return drawing.draw_paths(plot_paths(Dataset.open(source, **options)))
+    dataset = Dataset.open(source, **options)
+    return drawing.draw_paths(plot_paths(dataset, read_kinds(dataset)))
 
 
 def events(source: Source, **options: Unpack[ScanOptions]) -> drawing.Grid:

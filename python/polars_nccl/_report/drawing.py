@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ import polars as pl
 from polars_nccl import _native
 from polars_nccl._base.errors import InputError
 from polars_nccl._base.extras import need
+from polars_nccl._base.hosts import natural
 from polars_nccl._report.plot import Plot
 
 if TYPE_CHECKING:
@@ -19,27 +21,53 @@ else:
 
 Grid = alt.ConcatChart
 _PAGE_PIXELS = 1180
+_PANEL_GAP = 20
+_TITLE_LETTER_PIXELS = 8
 _SIZE_LABEL = (
     "datum.value / pow(1024, floor(log(datum.value) / log(1024) + 1e-9)) + ' ' + "
     "['B', 'KiB', 'MiB', 'GiB', 'TiB'][floor(log(datum.value) / log(1024) + 1e-9)]"
 )
+_ROLE_COLOURS = {
+    "CPU": "#cfe2f7",
+    "PCI switch": "#e4e7eb",
+    "GPU": "#c9ebc5",
+    "NIC": "#fde3b8",
+    "GPU links": "#e0d4f5",
+    "bare": "#ffffff",
+    "no link": "#ffffff",
+}
 
 
 def _require_rows(plot: Plot) -> None:
     if plot.rows.is_empty():
-        raise InputError("the source has no data for this chart")
+        raise InputError(". ".join(["the source has no data for this chart", *plot.notes[:1]]))
 
 
 def _grid(plot: Plot, draw: Callable[[pl.DataFrame, alt.Chart], Any], width: int) -> Grid:
     """`draw` takes one panel's rows and a chart of them. `width` is a whole panel's, in pixels."""
     panels = []
+    datasets: dict[str, object] = {}
     for (title,), rows in plot.rows.group_by("panel", maintain_order=True):
-        # Inline values are free of Altair's limit of 5,000 rows.
-        base = alt.Chart({"values": rows.drop("panel").to_dicts()})
-        panels.append(draw(rows, base).properties(title=alt.Title(title, fontSize=12, limit=width)))
+        # Named rows are free of Altair's limit of 5,000, and are not checked again for each layer.
+        name = f"panel{len(datasets)}"
+        datasets[name] = rows.drop("panel").to_dicts()
+        base = alt.Chart(alt.NamedData(name))
+        # A title that is wider than its panel would push the last panel of a row off the page.
+        heading = alt.Title(title, fontSize=12, anchor="start", limit=width - _PANEL_GAP)
+        panels.append(draw(rows, base).properties(title=heading))
     grid = alt.ConcatChart(concat=panels, columns=max(1, _PAGE_PIXELS // width))
+    grid.datasets = datasets
     grid.config = {"view": {"stroke": None}, "legend": {"orient": "top", "labelLimit": 300}}
     return grid
+
+
+def page_spec(grid: Grid) -> dict[str, Any]:
+    """For Vega-Lite, with long titles on several lines. A notebook's chart keeps plain strings."""
+    spec: dict[str, Any] = grid.to_dict(validate=False)
+    for panel in spec["concat"]:
+        title = panel["title"]
+        title["text"] = textwrap.wrap(title["text"], title["limit"] // _TITLE_LETTER_PIXELS)
+    return spec
 
 
 def draw_bandwidth(plot: Plot) -> Grid:
@@ -116,11 +144,66 @@ def draw_pairs(plot: Plot) -> Grid:
     return _grid(plot, draw, max(block_count * cell_pixels + 120, 290))
 
 
+def draw_machines(plot: Plot) -> Grid:
+    _require_rows(plot)
+
+    def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
+        # The positions are pixels already.
+        base = base.encode(x=alt.X("x:Q", scale=None), y=alt.Y("y:Q", scale=None))
+        spans = base.encode(x2="x2:Q", y2="y2:Q")
+        is_line = alt.datum.shape == "line"
+        is_box = alt.datum.shape == "box"
+        thickness = alt.expr("clamp(sqrt(datum.bandwidth_gbs) / 2.5, 1, 4.5)")
+        lines = spans.transform_filter(is_line).mark_rule(color="#8c959f", strokeWidth=thickness)
+        fill = alt.Fill("role:N", legend=None).scale(
+            domain=list(_ROLE_COLOURS), range=list(_ROLE_COLOURS.values())
+        )
+        boxes = (
+            spans.transform_filter(is_box)
+            .mark_rect(
+                cornerRadius=3,
+                stroke=alt.expr("datum.differs ? '#1f2328' : '#c4ccd4'"),
+                strokeWidth=alt.expr("datum.differs ? 2.5 : 1"),
+            )
+            .encode(fill=fill, tooltip="details:N")
+        )
+        words = base.encode(text="text:N").transform_filter("datum.text")
+        room = alt.expr("datum.x2 - datum.x - 2")
+        box_words = (
+            words.transform_filter(is_box)
+            .transform_calculate(
+                centre="(datum.x + datum.x2) / 2", middle="(datum.y + datum.y2) / 2"
+            )
+            .mark_text(fontSize=11, limit=room)
+            .encode(
+                x=alt.X("centre:Q", scale=None),
+                y=alt.Y("middle:Q", scale=None),
+                tooltip="details:N",
+            )
+        )
+        small_print: dict[str, Any] = {"fontSize": 10, "color": "#424a53", "align": "left"}
+        line_words = words.transform_filter(is_line).mark_text(dx=6, dy=-8, **small_print)
+        notes = words.transform_filter(alt.datum.shape == "note").mark_text(dy=8, **small_print)
+        return alt.layer(lines, boxes, box_words, line_words, notes).properties(
+            width=rows["x2"].max(), height=rows["y2"].max()
+        )
+
+    widest = int(plot.rows.select(pl.max("x2")).item())
+    return _grid(plot, draw, widest + _PANEL_GAP)
+
+
 def draw_paths(plot: Plot) -> Grid:
     _require_rows(plot)
 
     def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
-        base = base.encode(x=alt.X("target:N", title=None), y=alt.Y("source:N", title=None))
+        targets = sorted(rows["target"].unique(), key=natural)
+        sources = sorted(rows["source"].unique(), key=natural)
+        angle = 0 if max(map(len, targets)) <= len("GPU15") else -45
+        base = base.encode(
+            x=alt.X("target:N", title=None).scale(domain=targets).axis(labelAngle=angle),
+            y=alt.Y("source:N", title=None).scale(domain=sources),
+            tooltip=["source:N", "target:N", "path_type:N", "bandwidth_gbs:Q"],
+        )
         colour = alt.Color(
             "path_type:N",
             title="path type; the numbers are GB/s",
@@ -130,7 +213,9 @@ def draw_paths(plot: Plot) -> Grid:
             color=colour.scale(scheme="set3").legend(titleLimit=400)
         )
         off_diagonal = base.transform_filter("datum.source != datum.target")
-        numbers = off_diagonal.mark_text(fontSize=11).encode(text="bandwidth_gbs:Q")
+        numbers = off_diagonal.mark_text(fontSize=11).encode(
+            text=alt.Text("bandwidth_gbs:Q", format=".4~r")
+        )
         return (cells + numbers).properties(width=alt.Step(44), height=alt.Step(24))
 
     column_counts = plot.rows.group_by("panel").agg(pl.n_unique("target"))["target"]

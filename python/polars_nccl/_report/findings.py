@@ -9,7 +9,7 @@ from polars_nccl._base.hosts import compress
 from polars_nccl._base.text import counted, listed
 from polars_nccl._check.result import SEVERITIES, findings_of
 from polars_nccl._data.dataset import Dataset
-from polars_nccl._report.page import Table
+from polars_nccl._report.page import Place, Table
 from polars_nccl._report.plot import title_of_test
 from polars_nccl._suspects.survey import Survey
 
@@ -19,7 +19,7 @@ class _FindingRow(NamedTuple):
     code: str
     culprits: str
     message: str
-    where: str
+    where: Place
     advice: str | None
 
 
@@ -55,15 +55,15 @@ def finding_table(findings: pl.DataFrame) -> Table:
 
 def _finding_row(like_findings: pl.DataFrame) -> _FindingRow:
     [first] = findings_of(like_findings.head(1))
-    where = first.place
+    others = ""
     if like_findings.height > 1:
-        where += f" and {counted(like_findings.height - 1, 'other')}"
+        others = f" and {counted(like_findings.height - 1, 'other')}"
     return _FindingRow(
         severity=first.severity,
         code=first.code,
         culprits=_culprits(like_findings),
         message=first.message,
-        where=where,
+        where=Place(file=first.file or "", line=first.line, others=others),
         advice=first.advice,
     )
 

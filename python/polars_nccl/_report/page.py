@@ -11,6 +11,15 @@ from polars_nccl._base.extras import need
 from polars_nccl._base.text import printable
 
 
+@dataclass(frozen=True, kw_only=True)
+class Place:
+    """A table's cell such as `node2.log:41 and 3 others`, which must not wrap within the number."""
+
+    file: str
+    line: int | None
+    others: str
+
+
 @dataclass(frozen=True)
 class Table:
     """The first cell of each row is a keyword, which the style sheet may colour."""

@@ -22,6 +22,8 @@ from polars_nccl._perf.results import read_results
 from polars_nccl._report.curves import plot_curves, series_labels
 from polars_nccl._report.events import plot_events
 from polars_nccl._report.findings import finding_table, problem_table, suspect_table, verdict_lists
+from polars_nccl._report.kinds import read_kinds
+from polars_nccl._report.machine import plot_machines
 from polars_nccl._report.page import Chart, Page, render
 from polars_nccl._report.pairs import plot_pairs
 from polars_nccl._report.paths import plot_paths
@@ -138,6 +140,7 @@ def _charts(dataset: Dataset, fleet: Survey, line_labels: Sequence[str]) -> list
     from polars_nccl._report import drawing
 
     curves = plot_curves(read_results(dataset, {}, line_labels), line_labels)
+    kinds = read_kinds(dataset)
     spread = "The median, in a band from the 5th to the 95th percentile."
     sections = [
         _Section("Bus bandwidth", spread, curves, drawing.draw_bandwidth),
@@ -149,9 +152,15 @@ def _charts(dataset: Dataset, fleet: Survey, line_labels: Sequence[str]) -> list
             drawing.draw_pairs,
         ),
         _Section(
+            "Machines",
+            "Each kind once. GB/s are what NCCL 2.30 assumes of a link, not measurements.",
+            plot_machines(kinds),
+            drawing.draw_machines,
+        ),
+        _Section(
             "Paths",
-            "As NCCL logged them. These are its estimates, not measurements.",
-            plot_paths(dataset),
+            "From each row's GPU. These are NCCL's estimates, not measurements.",
+            plot_paths(dataset, kinds),
             drawing.draw_paths,
         ),
         _Section(
@@ -165,7 +174,7 @@ def _charts(dataset: Dataset, fleet: Survey, line_labels: Sequence[str]) -> list
         Chart(
             title=section.title,
             caption=[section.caption, *section.plot.notes],
-            spec=section.draw(section.plot).to_dict(validate=False),
+            spec=drawing.page_spec(section.draw(section.plot)),
         )
         for section in sections
         if section.plot.rows.height

@@ -66,13 +66,14 @@ def test_the_fleet(shown, corpus):
 
 def test_the_v100(shown, corpus):
     page = shown(corpus / "v100-fixtures", labels="performance/{fixture}_r{replicate}.log")
-    assert headings(page) == ["Findings", "Bus bandwidth", "Time", "Paths"]
+    assert headings(page) == ["Findings", "Bus bandwidth", "Time", "Machines", "Paths"]
     assert "sparse_nv2_ring" in page.locator("div.chart").first.text_content()
-    assert page.locator("div.chart").last.locator("g.mark-rect.role-mark path").count() == 80
+    titles = page.locator("div.chart").last.text_content()
+    assert (titles.count("Logged:"), titles.count("Computed:")) == (5, 5)
 
 
 def test_every_kind_of_file_at_once(shown):
-    assert len(headings(shown(ROOT / "examples"))) == 6
+    assert len(headings(shown(ROOT / "examples"))) == 7
 
 
 def test_labels_and_host_names_stay_text(shown, tmp_path):
@@ -83,6 +84,27 @@ def test_labels_and_host_names_stay_text(shown, tmp_path):
     assert page.locator("img").count() == 0
     assert hosts[3] in page.locator("table").first.inner_text()
     assert "</script>" in page.locator("div.chart").last.text_content()
+
+
+def test_names_in_a_topology_stay_text(shown, tmp_path):
+    xml = (ROOT / "examples/topologies/four_gpus.xml").read_text()
+    page = shown(write(tmp_path / "<img src=x>.xml", xml.replace("mlx5_0", "&lt;img&gt;")))
+    page.locator("g.mark-text text", has_text="NET0").first.hover()
+    assert "<img src=x>.xml" in page.locator("div.chart").first.text_content()
+    assert page.locator("#vg-tooltip-element").inner_text().startswith("NIC/0-15000")
+    assert page.locator("img").count() == 0
+
+
+def test_nothing_is_clipped_or_wraps_within_a_line_number(shown):
+    page = shown(ROOT / "examples")
+    assert page.viewport_size["width"] == 1280
+    for chart in page.locator("div.chart").all():
+        assert chart.evaluate("chart => chart.scrollWidth <= chart.clientWidth")
+    page.set_viewport_size({"width": 500, "height": 700})
+    line_counts = page.locator("td .unbroken:visible").evaluate_all(
+        "places => places.map(place => place.getClientRects().length)"
+    )
+    assert set(line_counts) == {1}
 
 
 def test_findings_come_first_and_markup_is_escaped(tmp_path, cli):
@@ -130,7 +152,7 @@ def test_pairs_are_ordered_by_side_and_pooled_when_many(tmp_path):
     assert (rows[:2], rows[15], rows[-1], len(rows)) == (["n0 +2", "n6 +2"], "n1 +2", "n7", 31)
 
 
-@pytest.mark.parametrize("name", ["pairs", "paths", "events"])
+@pytest.mark.parametrize("name", ["pairs", "machine", "paths", "events"])
 def test_a_chart_without_data_says_so(name, tmp_path):
     with pytest.raises(ValueError, match="no data"):
         getattr(pn.charts, name)(write(tmp_path / "a.log", log()))

@@ -50,6 +50,7 @@ def short_names(nodes: pl.DataFrame) -> dict[str, str]:
     names = (
         nodes.filter(pl.col("kind").is_in(["cpu", "gpu", "net"]), node.is_not_null())
         .select(node, name=name)
+        .unique()
         .filter(pl.col("name").is_not_null(), pl.col("name").is_unique())
     )
     return dict(names.rows())

@@ -22,10 +22,16 @@ pub enum Error {
     /// An edit makes no sense for the topology.
     #[error(transparent)]
     Edit(#[from] EditError),
+    /// The caller asked a search to end.
+    #[error("the search was interrupted")]
+    Interrupted,
+    /// A search went on for far longer than that of any known machine.
+    #[error("the search for rings and trees did not end within {limit} steps")]
+    SearchTooLong { limit: u64 },
     /// A batch of spans lacks a column.
     #[error("the column {name} is missing or of another type")]
     Column { name: &'static str },
-    /// A trace could not be written to its sink.
+    /// A trace could not be written to its sink, or a thread could not be started.
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -37,6 +43,15 @@ pub enum Error {
 pub enum LoadError {
     #[error("the topology has more than {limit} devices")]
     TooLarge { limit: usize },
+    #[error(
+        "the topology has {found} <{element}> elements; rings and trees are searched for at most {limit}"
+    )]
+    TooLargeToSearch { element: &'static str, found: usize, limit: usize },
+    #[error(
+        "the job needs a network, but the topology has no <net> element. Ask for one host whose \
+         GPUs reach each other, or dump the topology in a job with several hosts"
+    )]
+    NoNetwork,
     #[error("the topology has several hosts, which needs NCCL 2.21 or later")]
     SeveralHosts,
     /// A skeleton has the PCI tree without the GPUs in it, as cloud providers' files do.

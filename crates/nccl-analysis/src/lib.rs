@@ -5,7 +5,7 @@
 //! - [`clock`]: from a device's ticks to a host's nanoseconds.
 //! - [`spans`]: pairs entries with exits, and notices damage.
 //! - [`trace`]: writes spans as a Chrome trace.
-//! - [`topology`]: what a topology holds, NCCL's paths through it, and edits.
+//! - [`topology`]: what a topology holds, NCCL's paths, rings and trees in it, and edits.
 //!
 //! Whatever can fail returns an [`Error`].
 

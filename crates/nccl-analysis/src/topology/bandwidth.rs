@@ -121,9 +121,10 @@ fn amd_link_gbs(version: Version) -> f32 {
     if is_2_16_2 || version.is_at_least(19, 0) { 16.0 } else { LOCAL_GBS }
 }
 
-/// The makers of CPUs that NCCL tells apart.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Maker {
+/// The makers of CPUs that NCCL tells apart. Intel, AMD and Zhaoxin are x86.
+#[allow(missing_docs)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Maker {
     Intel,
     Amd,
     Zhaoxin,
@@ -133,7 +134,7 @@ pub(super) enum Maker {
 }
 
 impl Maker {
-    pub fn of(cpu: &Element) -> Self {
+    pub(super) fn of(cpu: &Element) -> Self {
         let architecture = cpu.get("arch").unwrap_or_default();
         let vendor = cpu.get("vendor").unwrap_or_default();
         let is_x86_by = |name: &str| architecture.starts_with("x86_64") && vendor.starts_with(name);

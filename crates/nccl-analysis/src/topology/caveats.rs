@@ -16,6 +16,13 @@ pub(super) fn unverified_version(version: Version) -> Option<String> {
     (!version.is_verified()).then(|| caveat.to_owned())
 }
 
+pub(super) fn unverified_search(version: Version) -> Option<String> {
+    let nearest = version.nearest_searched();
+    (!version.has_verified_search()).then(|| {
+        format!("NCCL {version} is not modelled, so this is the answer of the nearest that is, {nearest}")
+    })
+}
+
 pub(super) fn rccl_topology(system: &Element) -> Option<String> {
     let caveat = "this is an RCCL topology, and RCCL's own routing rules are not modelled, so its \
                   paths are unverified";

@@ -3,13 +3,14 @@
 //! Searches break ties by the order of a kind's vertices and of a vertex's edges, so every change
 //! here keeps both as NCCL would have them. A vertex is known by its index in `vertices`.
 
-use strum::EnumCount;
+use strum::{EnumCount, IntoStaticStr};
 
 use super::element::Element;
 use super::node::{Node, NodeKind};
 
 /// What an edge is made of: NCCL's link types.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, IntoStaticStr)]
+#[strum(serialize_all = "UPPERCASE")]
 pub(super) enum Wire {
     /// Within a device.
     Loc,
@@ -29,6 +30,7 @@ pub(super) struct Edge {
     pub gbs: f32,
 }
 
+#[derive(Clone)]
 pub(super) struct Vertex<'a> {
     pub node: Node,
     pub element: &'a Element<'a>,
@@ -39,7 +41,7 @@ pub(super) struct Vertex<'a> {
     pub uplink: Option<usize>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Graph<'a> {
     pub vertices: Vec<Vertex<'a>>,
     by_kind: [Vec<usize>; NodeKind::COUNT],
@@ -113,6 +115,16 @@ impl<'a> Graph<'a> {
         }
         for vertex in &mut self.vertices {
             vertex.edges.retain(|edge| edge.to != child);
+        }
+    }
+
+    /// Takes a vertex out of its kind, and its edges away. The other vertices keep their indices.
+    pub fn remove(&mut self, removed: usize) {
+        let kind = self.node(removed).kind;
+        self.by_kind[kind as usize].retain(|&vertex| vertex != removed);
+        self.vertices[removed].edges.clear();
+        for vertex in &mut self.vertices {
+            vertex.edges.retain(|edge| edge.to != removed);
         }
     }
 

@@ -47,6 +47,11 @@ impl Node {
         Self { kind, host, id: id as u64 & ((1 << ID_BITS) - 1) }
     }
 
+    /// The host's number and the id in one, as NCCL keeps them.
+    pub(super) fn packed(self) -> u64 {
+        (self.host << ID_BITS) | self.id
+    }
+
     /// Reads any version's spelling.
     ///
     /// ```

@@ -3,8 +3,10 @@
 //! Other modules ask a [`Release`] for a behaviour by name. Only this one and `bandwidth`, which has
 //! the numbers that changed, compare versions.
 
+use std::fmt;
 use std::str::FromStr;
 
+use super::node::NodeKind;
 use crate::error::Error;
 
 /// The number of a release of NCCL 2.
@@ -21,6 +23,20 @@ impl Version {
     /// The newest release whose paths are verified.
     pub const LATEST: Self = Self { minor: 30, patch: 7 };
 
+    /// The older of the two releases whose search is verified. The other is [`Self::LATEST`].
+    pub const SEARCH_2_22: Self = Self { minor: 22, patch: 3 };
+
+    /// The nearer of the two releases whose search is verified. Midway is the newer, since 2.26
+    /// knows Blackwell and 2.22 does not.
+    pub fn nearest_searched(self) -> Self {
+        if self.is_at_least(26, 0) { Self::LATEST } else { Self::SEARCH_2_22 }
+    }
+
+    /// Whether the search of this series was checked against NCCL's own code.
+    pub(super) fn has_verified_search(self) -> bool {
+        self.minor == self.nearest_searched().minor
+    }
+
     /// Whether it is 2.`minor`.`patch` or later.
     pub(super) fn is_at_least(self, minor: u32, patch: u32) -> bool {
         self >= Self { minor, patch }
@@ -29,6 +45,15 @@ impl Version {
     /// Whether paths for this series were checked against NCCL's own code.
     pub(super) fn is_verified(self) -> bool {
         matches!(self.minor, 18 | 22 | 30)
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.patch {
+            LAST_PATCH => write!(f, "2.{}", self.minor),
+            patch => write!(f, "2.{}.{patch}", self.minor),
+        }
     }
 }
 
@@ -90,6 +115,11 @@ pub(super) struct Release {
 }
 
 impl Release {
+    /// The kind of vertex that has a GPU's links.
+    pub fn card_kind(&self) -> NodeKind {
+        if self.has_dev_nodes { NodeKind::Dev } else { NodeKind::Gpu }
+    }
+
     pub fn of(version: Version) -> Self {
         let since = |minor, patch| version.is_at_least(minor, patch);
         Self {

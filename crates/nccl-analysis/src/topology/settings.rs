@@ -17,6 +17,29 @@ pub(super) struct Settings {
     pub gdr_level: Option<PathType>,
     pub allows_nvb: bool,
     pub allows_pxn: bool,
+    /// Two GPUs of a host talk over the network where that is faster, as they do in a live job.
+    pub allows_net_within_host: bool,
+}
+
+/// Whether a channel may leave a host by another port than it entered by: `NCCL_CROSS_NIC`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum CrossNic {
+    Never,
+    Always,
+    IfBetter,
+}
+
+impl CrossNic {
+    pub fn read(env: Environment) -> Result<Self, Error> {
+        let name = "NCCL_CROSS_NIC";
+        let Some(value) = value_of(env, name) else { return Ok(Self::IfBetter) };
+        match c_integer(&value) {
+            Some(0) => Ok(Self::Never),
+            Some(1) => Ok(Self::Always),
+            Some(2) => Ok(Self::IfBetter),
+            _ => Err(Error::Setting { name, expected: "0, 1 or 2", found: value }),
+        }
+    }
 }
 
 impl Settings {
@@ -31,7 +54,14 @@ impl Settings {
             gdr_level: level(env, "NCCL_NET_GDR_LEVEL")?,
             allows_nvb: flag(env, "NCCL_NVB_DISABLE")? == 0,
             allows_pxn: flag(env, "NCCL_PXN_DISABLE")? != 1,
+            allows_net_within_host: false,
         })
+    }
+
+    /// With the rule that NCCL applies only once it has a communicator.
+    pub fn read_for_job(env: Environment) -> Result<Self, Error> {
+        let allows_net_within_host = flag(env, "NCCL_NET_DISABLE_INTRA")? != 1;
+        Ok(Self { allows_net_within_host, ..Self::read(env)? })
     }
 }
 

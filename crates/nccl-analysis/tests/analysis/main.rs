@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod edits;
+mod graphs;
 mod machine;
 mod paths;
 mod traces;

@@ -6,7 +6,7 @@
 
 pub(super) mod choices;
 mod reroute;
-mod shortest;
+pub(super) mod shortest;
 pub(super) mod table;
 
 use self::table::{TARGET_KINDS, Table};

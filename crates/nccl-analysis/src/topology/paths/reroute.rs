@@ -4,7 +4,7 @@
 //! table changes in place, so each decision sees those before it, and their order matters.
 
 use super::choices::Choices;
-use super::table::{Route, Table};
+use super::table::{Route, Table, Trail};
 use crate::topology::bandwidth::Maker;
 use crate::topology::graph::Graph;
 use crate::topology::node::NodeKind;
@@ -15,6 +15,9 @@ use crate::topology::settings::Settings;
 pub(super) fn apply(table: &mut Table, graph: &Graph, release: &Release, settings: &Settings) {
     let mut router = Router { table, graph, release, settings };
     router.limit_p2p();
+    if settings.allows_net_within_host {
+        router.prefer_network();
+    }
     if release.has_p2c {
         for &gpu in graph.of(NodeKind::Gpu) {
             router.mark_p2c(gpu);
@@ -54,7 +57,9 @@ impl Router<'_> {
         };
         let hops = first.hops + second.hops;
         let gbs = first.gbs.min(second.gbs);
-        self.table[(from, to)] = Route { hops, gbs, kind, relay };
+        let joined = Trail::Joined { first: first.trail, second: second.trail };
+        let trail = Some(self.table.record(joined));
+        self.table[(from, to)] = Route { hops, gbs, kind, relay, trail };
     }
 
     fn limit_p2p(&mut self) {
@@ -70,11 +75,32 @@ impl Router<'_> {
         }
     }
 
+    /// Gives the type NET to the route between two GPUs that both have a faster NET nearby.
+    fn prefer_network(&mut self) {
+        let gpus = self.graph.of(NodeKind::Gpu);
+        let net_speeds: Vec<f32> = gpus.iter().map(|&gpu| self.fastest_near_net(gpu)).collect();
+        for (&from, from_gbs) in gpus.iter().zip(&net_speeds) {
+            for (&to, &to_gbs) in gpus.iter().zip(&net_speeds) {
+                let route = &mut self.table[(from, to)];
+                let is_relayed = route.kind == PathType::Nvb;
+                if from != to && !is_relayed && from_gbs.min(to_gbs) > route.gbs {
+                    route.kind = PathType::Net;
+                }
+            }
+        }
+    }
+
+    fn fastest_near_net(&self, gpu: usize) -> f32 {
+        let routes = self.graph.of(NodeKind::Net).iter().map(|&net| self.table[(gpu, net)]);
+        let near_routes = routes.filter(|route| route.kind <= PathType::Pxb);
+        near_routes.map(|route| route.gbs).fold(0.0, f32::max)
+    }
+
     fn default_p2p_level(&self) -> PathType {
         let first_cpu = self.graph.of(NodeKind::Cpu)[0];
         let maker = Maker::of(self.graph.element(first_cpu));
         let may_cross_cpus = if self.release.has_narrow_p2p {
-            maker == Maker::Amd && self.graph.of(NodeKind::Gpu).len() <= 2
+            maker == Maker::Amd && self.graph.of(self.release.card_kind()).len() <= 2
         } else {
             !matches!(maker, Maker::Intel | Maker::Arm | Maker::Zhaoxin)
         };

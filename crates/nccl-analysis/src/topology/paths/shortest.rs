@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use super::table::{Route, TARGET_KINDS, Table};
+use super::table::{Hop, Route, TARGET_KINDS, Table, Trail};
 use crate::topology::bandwidth::LOCAL_GBS;
 use crate::topology::graph::{Edge, Graph, Wire};
 use crate::topology::node::NodeKind;
@@ -28,6 +28,19 @@ pub(super) fn routes(graph: &Graph, release: &Release, settings: &Settings) -> T
     table
 }
 
+/// Adds the routes to DEV vertices, which NCCL does not reroute.
+pub(in crate::topology) fn add_routes_to_cards(
+    table: &mut Table,
+    graph: &Graph,
+    release: &Release,
+    settings: &Settings,
+) {
+    for &card in graph.of(NodeKind::Dev) {
+        table.add_target(card);
+        Search::new(graph, release, settings, card).run(table);
+    }
+}
+
 /// The search from one target.
 struct Search<'s> {
     graph: &'s Graph<'s>,
@@ -47,7 +60,7 @@ impl<'s> Search<'s> {
             graph,
             release,
             target,
-            card_kind: if release.has_dev_nodes { NodeKind::Dev } else { NodeKind::Gpu },
+            card_kind: release.card_kind(),
             allows_nvb: release.has_nvb && settings.allows_nvb,
             neighbour_hops: if is_behind_card { 2 } else { 1 },
         }
@@ -68,7 +81,11 @@ impl<'s> Search<'s> {
                         continue;
                     };
                     if self.improves(route, table[(edge.to, target)]) {
-                        table[(edge.to, target)] = route;
+                        let first =
+                            Hop { from: edge.to as u32, to: vertex as u32, wire: edge.wire };
+                        let rest = table[(vertex, target)].trail;
+                        let trail = Some(table.record(Trail::Step { first, rest }));
+                        table[(edge.to, target)] = Route { trail, ..route };
                         if !next_frontier.contains(&edge.to) {
                             next_frontier.push(edge.to);
                         }
@@ -104,6 +121,7 @@ impl<'s> Search<'s> {
             gbs: route.gbs.min(edge.gbs),
             kind: route.kind.max(step),
             relay: None,
+            trail: None,
         })
     }
 

@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use strum::EnumCount;
 
-use crate::topology::graph::Graph;
+use crate::topology::graph::{Graph, Wire};
 use crate::topology::node::NodeKind;
 use crate::topology::path_type::PathType;
 
@@ -21,10 +21,31 @@ pub(in crate::topology) struct Route {
     pub kind: PathType,
     /// The GPU that a PXN route goes through.
     pub relay: Option<u32>,
+    /// Where the table keeps its hops.
+    pub trail: Option<TrailId>,
+}
+
+/// One link of a route, in the direction of travel.
+#[derive(Clone, Copy)]
+pub(in crate::topology) struct Hop {
+    pub from: u32,
+    pub to: u32,
+    pub wire: Wire,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::topology) struct TrailId(u32);
+
+/// The hops of a route. Routes share their ends, so that recording one takes constant time.
+#[derive(Clone, Copy)]
+pub(super) enum Trail {
+    Step { first: Hop, rest: Option<TrailId> },
+    Joined { first: Option<TrailId>, second: Option<TrailId> },
 }
 
 impl Route {
-    pub const UNREACHED: Self = Self { hops: 0, gbs: 0.0, kind: PathType::Dis, relay: None };
+    pub const UNREACHED: Self =
+        Self { hops: 0, gbs: 0.0, kind: PathType::Dis, relay: None, trail: None };
 }
 
 /// The routes from every vertex to every target, indexed by `(from, to)`.
@@ -33,17 +54,50 @@ pub(in crate::topology) struct Table {
     routes: Vec<Vec<Route>>,
     /// By vertex, the kinds from which a search has come by.
     visited_from: Vec<[bool; NodeKind::COUNT]>,
+    trails: Vec<Trail>,
 }
 
 impl Table {
     /// A table in which nothing is reached.
     pub(super) fn new(graph: &Graph) -> Self {
         let vertex_count = graph.vertices.len();
-        let mut routes = vec![Vec::new(); vertex_count];
+        let mut table = Self {
+            routes: vec![Vec::new(); vertex_count],
+            visited_from: vec![[false; NodeKind::COUNT]; vertex_count],
+            trails: Vec::new(),
+        };
         for &target in TARGET_KINDS.into_iter().flat_map(|kind| graph.of(kind)) {
-            routes[target] = vec![Route::UNREACHED; vertex_count];
+            table.add_target(target);
         }
-        Self { routes, visited_from: vec![[false; NodeKind::COUNT]; vertex_count] }
+        table
+    }
+
+    pub(super) fn add_target(&mut self, target: usize) {
+        self.routes[target] = vec![Route::UNREACHED; self.routes.len()];
+    }
+
+    pub(super) fn record(&mut self, trail: Trail) -> TrailId {
+        self.trails.push(trail);
+        TrailId(self.trails.len() as u32 - 1)
+    }
+
+    /// A route's hops, from its start to its end.
+    pub fn hops(&self, route: Route) -> Vec<Hop> {
+        let mut hops = Vec::new();
+        let mut pending = Vec::from_iter(route.trail);
+        while let Some(TrailId(index)) = pending.pop() {
+            match self.trails[index as usize] {
+                Trail::Step { first, rest } => {
+                    hops.push(first);
+                    pending.extend(rest);
+                }
+                Trail::Joined { first, second } => {
+                    pending.extend(second);
+                    pending.extend(first);
+                }
+            }
+        }
+        hops
     }
 
     /// NCCL keeps a vertex's routes to a kind only once a search from that kind has come by.

@@ -34,6 +34,9 @@ pub enum Error {
     /// A trace could not be written to its sink, or a thread could not be started.
     #[error(transparent)]
     Io(#[from] io::Error),
+    /// NCCL's tuning model has no answer.
+    #[error(transparent)]
+    Model(#[from] ModelError),
 }
 
 /// Why NCCL would not load a topology, would misread it, or would complete it from the hardware.
@@ -104,4 +107,31 @@ pub enum EditError {
     PciWidth { width: i64 },
     #[error("expected gen1 to gen6, or 2.5, 5, 8, 16, 32 or 64 GT/s, found {found:?}")]
     PciSpeed { found: String },
+}
+
+/// Why NCCL's tuning model has no answer.
+#[allow(missing_docs)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ModelError {
+    #[error(
+        "NCCL has no model of {name}; it has one of all_reduce, all_gather, reduce_scatter, \
+         broadcast and reduce"
+    )]
+    Collective { name: &'static str },
+    #[error("NCCL has no model of a lone rank; give more GPUs or more hosts")]
+    LoneRank,
+    #[error("{ranks} ranks cannot be on {nodes} nodes")]
+    Nodes { ranks: u32, nodes: u32 },
+    #[error("the model needs a ring and a tree graph")]
+    MissingGraph,
+    #[error("{variable} has {found:?}, which NCCL would fail on; expected one of {expected}")]
+    UnknownName { variable: &'static str, found: String, expected: String },
+    #[error("only the first entry of {variable} may lack a collective, as in ring;allreduce:tree")]
+    MissingPrefix { variable: &'static str },
+    #[error(
+        "NCCL_ALGO and NCCL_PROTO leave no algorithm and protocol for {name} on this job, so \
+         NCCL would fail, unless it has CollNet, which is not modelled"
+    )]
+    NothingAllowed { name: &'static str },
 }

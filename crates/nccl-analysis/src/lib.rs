@@ -18,4 +18,4 @@ pub mod topology;
 pub mod trace;
 
 pub use collective::Collective;
-pub use error::{EditError, Error, LoadError};
+pub use error::{EditError, Error, LoadError, ModelError};

@@ -7,6 +7,7 @@ mod error;
 mod expressions;
 mod ingest;
 mod logging;
+mod model;
 mod secrets;
 mod sources;
 mod storage;
@@ -30,6 +31,8 @@ mod _native {
     use crate::expressions::collective_name;
     #[pymodule_export]
     use crate::ingest::{Ingest, ingest, run_task};
+    #[pymodule_export]
+    use crate::model::{Search, predict};
     #[pymodule_export]
     use crate::secrets::mask_launch;
     #[pymodule_export]

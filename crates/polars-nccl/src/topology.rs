@@ -1,17 +1,18 @@
-//! One topology for Python: its tables, its paths and edits.
+//! One topology for Python: its tables, its paths, its graphs and edits.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use nccl_analysis::topology::{self, Edit, Element, Path, PathType, Version, widen};
+use nccl_analysis::topology::{self, Edit, Element, Path, PathType, widen};
 use nccl_parse::arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringViewArray};
 use nccl_parse::{Origin, Parser, Request, Table};
 use pyo3::prelude::*;
 
 use crate::batches::Batches;
 use crate::error::{exception, input_error, internal_error};
+use crate::model::{self, Search};
 use crate::storage::Storage;
 use crate::table::table;
 
@@ -92,13 +93,20 @@ impl Topology {
         version: Option<&str>,
         env: HashMap<String, String>,
     ) -> PyResult<(Batches, Vec<String>)> {
-        let version = match version {
-            Some(text) => text.parse().map_err(input_error)?,
-            None => Version::LATEST,
-        };
+        let version = model::version(version)?;
         let value_of = |name: &str| env.get(name).cloned();
         let paths = topology::paths(&self.tree()?, version, &value_of).map_err(input_error)?;
         Ok((Batches(path_batch(&paths.entries)?), paths.caveats))
+    }
+
+    fn search(
+        &self,
+        py: Python,
+        version: Option<&str>,
+        env: HashMap<String, String>,
+        hosts: usize,
+    ) -> PyResult<Search> {
+        Search::run(py, &self.tree()?, model::version(version)?, &env, hosts)
     }
 
     fn nvlink_count(&self, count: i64, gpus: Vec<String>) -> PyResult<Self> {

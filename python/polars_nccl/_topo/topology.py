@@ -1,10 +1,9 @@
-"""One topology file: its paths, and what-if edits."""
+"""One topology file: its paths, graphs and predictions, and what-if edits."""
 
 from __future__ import annotations
 
-import difflib
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 import polars as pl
 
@@ -12,14 +11,12 @@ from polars_nccl import _native
 from polars_nccl._base.errors import ArgumentTypeError, InputError
 from polars_nccl._base.files import replacing
 from polars_nccl._base.storage import Location, Storage, StorageOptions, local_path
+from polars_nccl._topo import model, settings
+from polars_nccl._topo.searches import Search
 
 Device = int | str
 Devices = Device | Iterable[Device]
 Pairs = Iterable[Iterable[Device]]
-
-_MODELLED = ["P2P_LEVEL", "P2P_DISABLE", "NET_GDR_LEVEL", "NVB_DISABLE", "PXN_DISABLE"]
-# Settings in their own right, which only look like slips of the pen.
-_LOOKALIKES = ["IB_DISABLE", "NET_GDR_READ", "P2P_PXN_LEVEL"]
 
 
 class Topology:
@@ -151,15 +148,97 @@ class Topology:
         >>> topology.paths("2.22.3").filter(target="GPU/0-12000").row(0)
         ('GPU/0-11000', 'GPU/0-12000', 1, 40.0, 'NVL')
         """
-        settings = {
-            name: str(int(value) if isinstance(value, bool) else value)
-            for name, value in (env or {}).items()
-        }
+        variables = settings.as_texts(env)
         version = None if nccl_version is None else str(nccl_version)
-        table, caveats = self._xml.paths(version, settings)
-        for caveat in [*_misspelling_warnings(settings), *caveats]:
-            warnings.warn(caveat, stacklevel=2)
+        table, caveats = self._xml.paths(version, variables)
+        _warn([*settings.misspellings(variables, "these paths"), *caveats])
         return pl.DataFrame(table)
+
+    def graphs(
+        self,
+        nccl_version: str | None = None,
+        env: Mapping[str, object] | None = None,
+        hosts: int = 1,
+    ) -> pl.DataFrame:
+        """The ring, tree and NVLS graphs that NCCL's search finds.
+
+        Parameters
+        ----------
+        nccl_version
+            `"2.22.3"`, or by default 2.30.7. Another version uses the nearer of these, and warns.
+        env
+            As for `paths`, and also `NCCL_CROSS_NIC` and `NCCL_NET_DISABLE_INTRA`.
+        hosts
+            How many such machines the job has.
+
+        Returns
+        -------
+        polars.DataFrame
+            The columns of the `graphs` table, with GPUs by rank, and `group`: the lowest rank of
+            the GPUs that NCCL takes for one node. Where it finds no route, the speeds are null and
+            there is a warning.
+
+        Raises
+        ------
+        InputError
+            If the topology is a skeleton, or the job needs a network device and it has none.
+
+        Examples
+        --------
+        >>> topology = pn.Topology.read("examples/topologies/four_gpus.xml")
+        >>> topology.graphs().select("algorithm", "channels", "speed_intra_gbs").rows()
+        [('Ring', 6, 20.0), ('Tree', 6, 20.0)]
+        """
+        found = search(self, nccl_version, env, hosts)
+        _warn(found.caveats)
+        return found.graphs
+
+    def predict(
+        self,
+        collective: str,
+        sizes: int | Iterable[int],
+        hosts: int = 1,
+        nccl_version: str | None = None,
+        env: Mapping[str, object] | None = None,
+    ) -> pl.DataFrame:
+        """What NCCL's tuning model expects. It is NCCL's own estimate, and poor for small messages.
+
+        Parameters
+        ----------
+        collective
+            `all_reduce`, `all_gather`, `reduce_scatter`, `broadcast` or `reduce`.
+        sizes
+            In bytes, of the whole buffer, as in nccl-tests' `size` column.
+        hosts
+            How many such machines the job has. It uses every GPU of each.
+        nccl_version
+            As for `graphs`.
+        env
+            As for `graphs`, and also `NCCL_ALGO` and `NCCL_PROTO`.
+
+        Returns
+        -------
+        polars.DataFrame
+            For each `size_bytes`, the `algorithm`, `protocol`, `time_us`, `algbw_gbs` and
+            `busbw_gbs`. Where NCCL finds no route, these are null and there is a warning.
+
+        Raises
+        ------
+        InputError
+            As for `graphs`, and if NCCL has no model of the collective, the job has one rank, or
+            NCCL would refuse the settings.
+
+        Examples
+        --------
+        >>> topology = pn.Topology.read("examples/topologies/four_gpus.xml")
+        >>> large = topology.predict("all_reduce", [2**30])
+        >>> large.select("algorithm", "protocol", pl.col("busbw_gbs").round()).row(0)
+        ('Ring', 'Simple', 120.0)
+        """
+        found = search(self, nccl_version, env, hosts)
+        prediction = found.predict(collective, sizes if isinstance(sizes, Iterable) else [sizes])
+        _warn([*found.caveats, *prediction.caveats])
+        return prediction.table
 
     def set_nvlink_count(
         self, count: int, *, gpus: Devices | None = None, pairs: Pairs | None = None
@@ -323,15 +402,38 @@ class Topology:
         return Topology(self._xml.remove(_device_names(devices)))
 
 
-def _misspelling_warnings(names: Iterable[str]) -> Iterator[str]:
-    for name in names:
-        if not name.upper().startswith("NCCL_"):
-            continue
-        if name.removeprefix("NCCL_") in _MODELLED + _LOOKALIKES:
-            continue
-        stem = name.upper().removeprefix("NCCL_")
-        for suggestion in difflib.get_close_matches(stem, _MODELLED, n=1, cutoff=0.8):
-            yield f"{name} has no effect on these paths; did you mean NCCL_{suggestion}?"
+def search(
+    topology: Topology,
+    nccl_version: str | None = None,
+    env: Mapping[str, object] | None = None,
+    hosts: int = 1,
+) -> Search:
+    """Runs NCCL's search once, for a job on `hosts` such machines. It warns of nothing."""
+    if not hasattr(hosts, "__index__"):
+        raise ArgumentTypeError(f"hosts must be a whole number, not {hosts!r}")
+    if not 1 <= hosts <= model.MOST_RANKS:
+        raise InputError(f"a job cannot have {hosts} hosts")
+    variables = settings.as_texts(env)
+    version = None if nccl_version is None else str(nccl_version)
+    found = topology._xml.search(version, variables, hosts)
+    machine = found.machine()
+    cpu = topology.nodes.filter(kind="cpu").row(0, named=True)
+    job = model.Job(
+        ranks=hosts * machine["gpus"],
+        nodes=hosts * machine["groups"],
+        sm=machine["sm"],
+        cpu_arch=cpu["arch"],
+        cpu_vendor=cpu["vendor"],
+        has_mixed_gpus=machine["has_mixed_gpus"],
+        has_mixed_cpus=machine["has_mixed_cpus"],
+    )
+    return Search(found=found, job=job, nccl_version=version, env=variables)
+
+
+def _warn(caveats: Iterable[str]) -> None:
+    """Points at the line that called a `Topology`'s method."""
+    for caveat in caveats:
+        warnings.warn(caveat, stacklevel=3)
 
 
 def _from_text(xml: str) -> Topology:

@@ -1,4 +1,4 @@
-"""A topology for the eye: a tree of its devices, and a matrix of its paths."""
+"""A topology for the eye: a tree of its devices, a matrix of its paths, and its graphs."""
 
 from __future__ import annotations
 
@@ -164,3 +164,18 @@ def _short_names(nodes: pl.DataFrame) -> dict[str, str]:
         name = f"{device.kind.upper()}{number}"
         names[device.node] = name if host == "0" else f"{host}:{name}"
     return names if len(set(names.values())) == len(names) else {}
+
+
+def graph_tables(graphs: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A row for each graph, and one for each of their channels."""
+    summary = graphs.drop("origin", "index", "graph_id", "channel_orders", "channel_nets")
+    channels = []
+    for graph in graphs.iter_rows(named=True):
+        for number, ranks in enumerate(graph["channel_orders"]):
+            stops = [str(rank) for rank in ranks]
+            nets = graph["channel_nets"][number]
+            if nets:
+                stops = [f"NET{nets[0]}", *stops, f"NET{nets[-1]}"]
+            name = {"group": graph["group"], "algorithm": graph["algorithm"]}
+            channels.append({**name, "channel": number, "ranks": " ".join(stops)})
+    return summary, pl.DataFrame(channels)

@@ -136,7 +136,11 @@ pub enum Maker {
 impl Maker {
     pub(super) fn of(cpu: &Element) -> Self {
         let architecture = cpu.get("arch").unwrap_or_default();
-        let vendor = cpu.get("vendor").unwrap_or_default();
+        Self::named(architecture, cpu.get("vendor").unwrap_or_default())
+    }
+
+    /// From a `cpu` element's `arch` and `vendor`.
+    pub fn named(architecture: &str, vendor: &str) -> Self {
         let is_x86_by = |name: &str| architecture.starts_with("x86_64") && vendor.starts_with(name);
         if is_x86_by("GenuineIntel") {
             Self::Intel

@@ -25,6 +25,7 @@ mod paths;
 mod release;
 mod search;
 mod settings;
+pub mod tuning;
 mod values;
 
 pub use bandwidth::{Maker, widen};

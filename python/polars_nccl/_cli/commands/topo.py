@@ -1,24 +1,30 @@
 """`polars-nccl topo`"""
 
 import os
-from argparse import Namespace
+import re
+import warnings
+from argparse import ArgumentTypeError, Namespace
+from fractions import Fraction
 from functools import partial
 from typing import NamedTuple
 
 import polars as pl
 
+from polars_nccl._base.files import replacing
 from polars_nccl._base.text import printable
 from polars_nccl._cli import options
 from polars_nccl._cli.messages import say
 from polars_nccl._cli.output import is_for_programs, show
 from polars_nccl._cli.status import Exit, verdict
-from polars_nccl._topo import differences, edits
-from polars_nccl._topo.topology import Topology
-from polars_nccl._topo.views import matrix, tree
+from polars_nccl._topo import differences, edits, model, outlook
+from polars_nccl._topo.topology import Topology, search
+from polars_nccl._topo.views import graph_tables, matrix, tree
 
 EXAMPLES = "polars-nccl topo paths topo.xml"
 
 _FILES_SHOWN = 5
+_DEFAULT_SIZES = [2**power for power in range(10, 34, 2)]
+_UNIT_BYTES = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
 
 class _EditOption(NamedTuple):
@@ -56,6 +62,46 @@ def declare(parser: options.Parser) -> None:
     paths.add_argument("file", metavar="FILE")
     _add_routing(paths)
 
+    graphs = add_action(
+        "graphs",
+        "print the rings and trees that NCCL's search would find",
+        """
+        polars-nccl topo graphs topo.xml
+        polars-nccl topo graphs topo.xml --hosts 2 -o graph.xml
+        """,
+    )
+    _add_job(graphs)
+    graphs.add_argument("-o", "--output", metavar="FILE", help="write XML for NCCL_GRAPH_FILE")
+    graphs.add_argument(
+        "--group",
+        type=int,
+        metavar="RANK",
+        help="with -o, where NCCL splits the machine: the lowest rank of the group to write",
+    )
+
+    predict = add_action(
+        "predict",
+        "print the algorithm, time and bandwidth that NCCL's own model expects",
+        """
+        polars-nccl topo predict topo.xml
+        polars-nccl topo predict topo.xml --collective all_gather --sizes 64M,1G --hosts 16
+        """,
+    )
+    _add_job(predict)
+    predict.add_argument(
+        "--collective",
+        default="all_reduce",
+        metavar="NAME",
+        help=f"one of {', '.join(model.COLLECTIVES)} (all_reduce)",
+    )
+    predict.add_argument(
+        "--sizes",
+        action="extend",
+        type=_sizes,
+        metavar="SIZES",
+        help="like 512K,64M, in powers of 1024 as in nccl-tests (1K to 4G)",
+    )
+
     diff = add_action(
         "diff",
         "say how two files differ, or how each kind of machine differs from the commonest",
@@ -77,14 +123,32 @@ def declare(parser: options.Parser) -> None:
         """,
     )
     edit.add_argument("file", metavar="FILE")
-    edit.add_argument("-o", "--output", metavar="FILE", help="by default, standard output")
+    edit.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="by default standard output, and what the edits change goes to standard error",
+    )
+    _add_rules(edit)
     _add_edits(edit)
 
 
+def _add_job(parser: options.Parser) -> None:
+    parser.add_argument("file", metavar="FILE")
+    parser.add_argument(
+        "--hosts", type=int, default=1, metavar="N", help="how many such machines the job has (1)"
+    )
+    _add_routing(parser)
+
+
 def _add_routing(parser: options.Parser) -> None:
+    _add_rules(parser)
+    options.add_format(parser)
+
+
+def _add_rules(parser: options.Parser) -> None:
     parser.add_argument("--nccl-version", metavar="VERSION", help="whose rules to use (2.30.7)")
     options.add_pairs(parser, "--env", "a setting of NCCL, such as NCCL_P2P_LEVEL=NVL")
-    options.add_format(parser)
 
 
 def _add_edits(parser: options.Parser) -> None:
@@ -111,8 +175,25 @@ def _named(name: str, text: str) -> tuple[str, str]:
     return name, text
 
 
+def _sizes(text: str) -> list[int]:
+    sizes = []
+    for item in text.split(","):
+        match = re.fullmatch(r"(\d{1,20}(?:\.\d{1,9})?) *(?:([KMGT])I?)?B?", item.strip().upper())
+        if match is None:
+            raise ArgumentTypeError(f"expected a size like 64M, found {item!r}")
+        sizes.append(round(Fraction(match[1]) * _UNIT_BYTES[match[2] or ""]))
+    return sizes
+
+
 def run(args: Namespace) -> Exit:
-    actions = {"show": _show, "paths": _paths, "diff": _diff, "edit": _edit}
+    actions = {
+        "show": _show,
+        "paths": _paths,
+        "graphs": _graphs,
+        "predict": _predict,
+        "diff": _diff,
+        "edit": _edit,
+    }
     return actions[args.action](args)
 
 
@@ -127,6 +208,34 @@ def _paths(args: Namespace) -> Exit:
     topology = Topology.read(args.file)
     paths = topology.paths(args.nccl_version, dict(args.env))
     show(paths if is_for_programs(args.format) else matrix(paths, topology.nodes), args.format)
+    return Exit.FINE
+
+
+def _graphs(args: Namespace) -> Exit:
+    found = search(Topology.read(args.file), args.nccl_version, dict(args.env), args.hosts)
+    for caveat in found.caveats:
+        warnings.warn(caveat, stacklevel=1)
+    if args.output is not None:
+        xml = found.xml(args.group)
+        with replacing(args.output) as draft:
+            draft.write_bytes(xml.encode())
+    elif is_for_programs(args.format):
+        show(found.graphs, args.format)
+    else:
+        summary, channels = graph_tables(found.graphs)
+        show(summary, args.format)
+        print()
+        show(channels, args.format)
+    return Exit.FINE
+
+
+def _predict(args: Namespace) -> Exit:
+    topology = Topology.read(args.file)
+    sizes = args.sizes or _DEFAULT_SIZES
+    table = topology.predict(args.collective, sizes, args.hosts, args.nccl_version, dict(args.env))
+    show(table, args.format)
+    if not is_for_programs(args.format):
+        say("this is NCCL's own estimate, and poor for small messages")
     return Exit.FINE
 
 
@@ -150,19 +259,32 @@ def _diff(args: Namespace) -> Exit:
 def _diff_two(args: Namespace) -> Exit:
     first, second = (Topology.read(path) for path in args.sources)
     changes = differences.between(first, second, args.nccl_version, dict(args.env))
-    if changes.height or args.format != "table":
+    comparison = outlook.compare(first, second, args.nccl_version, dict(args.env))
+    consequences = outlook.changes(comparison)
+    if is_for_programs(args.format):
+        show(pl.concat([changes, consequences]), args.format)
+    elif changes.height or consequences.height:
         show(changes, args.format)
-    else:
+        print()
+        for sentence in outlook.sentences(comparison):
+            print(f"- {printable(sentence)}")
+    elif args.format == "table":
         say("no differences")
+    else:
+        show(changes, args.format)
     return Exit.FINE
 
 
 def _edit(args: Namespace) -> Exit:
-    topology = Topology.read(args.file)
+    original = Topology.read(args.file)
+    topology = original
     for name, text in args.edits:
         topology = edits.apply(topology, name, text)
     if args.output is None:
         print(*map(printable, str(topology).splitlines()), sep="\n")
+        comparison = outlook.compare(original, topology, args.nccl_version, dict(args.env))
+        for sentence in outlook.sentences(comparison):
+            say(sentence)
     else:
         topology.write(args.output)
     return Exit.FINE

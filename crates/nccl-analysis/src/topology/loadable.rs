@@ -81,7 +81,7 @@ fn check_gpu(gpu: &Element) -> Result<(), LoadError> {
     Ok(())
 }
 
-fn require_integer(element: &Element, attribute: &'static str) -> Result<(), LoadError> {
+pub(super) fn require_integer(element: &Element, attribute: &'static str) -> Result<(), LoadError> {
     match element.int(attribute) {
         Some(_) => Ok(()),
         None => Err(missing(element, attribute)),

@@ -135,6 +135,21 @@ fn the_fallback_is_marked_and_has_no_file() {
 }
 
 #[test]
+fn nvlinks_of_count_0_are_named_where_they_leave_no_route() {
+    let pair = linked_pair();
+    let emptied = apply(&pair, &Edit::NvlinkCount { count: 0, gpus: names(&["GPU"]) }).unwrap();
+    assert!(search(&emptied, "2.22.3", 1, &[]).unwrap().caveats.is_empty());
+    assert!(search(&emptied, "2.30.7", 1, &[]).unwrap().caveats[0].contains("NVLinks of count 0"));
+}
+
+#[test]
+fn a_rank_that_is_no_number_is_refused() {
+    let gpu = slot("11", "0x030200", vec![element("gpu dev=0 sm=70 rank=first", vec![])]);
+    let refusal = search(&system(vec![cpu(0, vec![gpu])]), "2.30.7", 1, &[]).unwrap_err();
+    assert_eq!(refusal.to_string(), "line 1: <gpu> has no valid rank");
+}
+
+#[test]
 fn a_graph_file_lists_nets_around_the_gpus() {
     let machine = machine();
     let lone_gpu = apply(&machine, &Edit::Remove { devices: names(&["0", "2"]) }).unwrap();

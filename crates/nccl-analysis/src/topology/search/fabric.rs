@@ -4,12 +4,12 @@
 
 use std::cmp::Reverse;
 
-use super::Plan;
 use super::edition::Edition;
 use super::found::ChannelGpu;
 use super::groups::Group;
 use super::links::{Leg, Link, Wiring};
 use super::nets::{self, Net, NetList};
+use super::plan::Plan;
 use crate::topology::bandwidth::{LOCAL_GBS, Maker};
 use crate::topology::graph::{Graph, Wire};
 use crate::topology::node::NodeKind;

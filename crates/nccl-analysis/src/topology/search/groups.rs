@@ -2,8 +2,8 @@
 //!
 //! NCCL takes each group for a node, and searches it as if the other GPUs were not there.
 
-use super::Plan;
 use super::edition::Edition;
+use super::plan::Plan;
 use crate::topology::graph::Graph;
 use crate::topology::node::NodeKind;
 use crate::topology::path_type::PathType;

@@ -18,6 +18,7 @@ mod groups;
 mod layout;
 mod links;
 mod nets;
+mod plan;
 mod report;
 mod sequence;
 mod xml;
@@ -32,14 +33,14 @@ use self::fabric::Fabric;
 pub use self::found::{
     Channel, ChannelGpu, GraphKind, Graphs, LoadedLink, Machine, Pattern, SearchedGraph,
 };
+use self::plan::Plan;
 use self::sequence::Limits;
 use super::bandwidth::Maker;
 use super::element::Element;
-use super::graph::Graph;
+use super::graph::{Graph, Wire};
 use super::inventory::Inventory;
 use super::node::NodeKind;
-use super::release::{Release, Version};
-use super::settings::{CrossNic, Settings};
+use super::release::Version;
 use super::{assemble, caveats, loadable};
 use crate::error::{Error, LoadError};
 
@@ -75,16 +76,13 @@ pub fn graphs(system: &Element, job: &Job) -> Result<Graphs, Error> {
         return Err(Error::Setting { name: "hosts", expected: "1 or more", found: "0".to_owned() });
     }
     let version = job.version.nearest_searched();
-    let plan = Plan {
-        release: Release::of(version),
-        edition: Edition::of(version),
-        settings: Settings::read_for_job(job.env)?,
-        cross_nic: CrossNic::read(job.env)?,
-        hosts: job.hosts,
-    };
+    let plan = Plan::read(version, job.env, job.hosts)?;
     let inventory = Inventory::new(system);
     loadable::check(system, &inventory, &plan.release)?;
     check_size(&inventory)?;
+    for gpu in inventory.ranked_gpus() {
+        loadable::require_integer(gpu.element, "rank")?;
+    }
     let graph = assemble::graph(&inventory, &plan.release);
     if graph.of(NodeKind::Gpu).is_empty() {
         return Err(LoadError::NoRanks.into());
@@ -97,18 +95,9 @@ pub fn graphs(system: &Element, job: &Job) -> Result<Graphs, Error> {
         caveats::rccl_topology(system),
         caveats::one_sided_link(&inventory),
         caveats::misread_speed(&inventory),
-        missing_route(&graphs),
+        missing_route(&graphs, &graph, plan.edition),
     ];
     Ok(Graphs { version, machine, graphs, caveats: caveats.into_iter().flatten().collect() })
-}
-
-/// A job, with its settings read.
-struct Plan {
-    release: Release,
-    edition: Edition,
-    settings: Settings,
-    cross_nic: CrossNic,
-    hosts: usize,
 }
 
 fn check_size(inventory: &Inventory) -> Result<(), LoadError> {
@@ -194,9 +183,24 @@ fn unknown_gpus(machine: &Machine, edition: Edition) -> Option<String> {
     (edition == Edition::V2_22 && machine.highest_sm >= 100).then(|| caveat.to_owned())
 }
 
-fn missing_route(graphs: &[SearchedGraph]) -> Option<String> {
+fn missing_route(graphs: &[SearchedGraph], graph: &Graph, edition: Edition) -> Option<String> {
     let kind = graphs.iter().find(|graph| !graph.has_route)?.kind.name().to_lowercase();
-    Some(format!(
-        "no route found for a {kind}: NCCL falls back to the GPUs in file order, whose bandwidth is unknown"
-    ))
+    let mut caveat = format!(
+        "no route found for a {kind}: NCCL falls back to the GPUs in file order, whose bandwidth \
+         is unknown"
+    );
+    if edition == Edition::V2_30 && has_empty_nvlink(graph) {
+        caveat.push_str(
+            ". This NCCL version routes over NVLinks of count 0; disable NVLink instead, or ask \
+             for 2.22",
+        );
+    }
+    Some(caveat)
+}
+
+fn has_empty_nvlink(graph: &Graph) -> bool {
+    graph.vertices.iter().enumerate().any(|(index, vertex)| {
+        let mut edges = vertex.edges.iter();
+        edges.any(|edge| edge.wire == Wire::Nvl && edge.gbs == 0.0 && edge.to != index)
+    })
 }

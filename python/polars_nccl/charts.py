@@ -11,6 +11,7 @@ from typing_extensions import Unpack
 
 from polars_nccl._data.dataset import Dataset, ScanOptions, Source
 from polars_nccl._data.labels import as_list
+from polars_nccl._perf.expected import GivenTopology, load_expected
 from polars_nccl._perf.results import Perf, load
 from polars_nccl._report import drawing
 from polars_nccl._report.curves import plot_curves
@@ -29,11 +30,13 @@ def bandwidth(
     *,
     by: str | Sequence[str] | None = None,
     keep_wrong: bool = False,
+    topology: GivenTopology | None = None,
     **options: Unpack[ScanOptions],
 ) -> drawing.Grid:
     """Median bus bandwidth against size, in a band from the 5th to the 95th percentile.
 
-    There is a panel for each collective and rank count, and a line for each value of `by`.
+    There is a panel for each collective and rank count, and a line for each value of `by`. Where
+    a source's launches have graphs, a dashed line is what NCCL's model expects.
 
     Parameters
     ----------
@@ -43,6 +46,9 @@ def bandwidth(
         Labels or columns whose values get lines of their own.
     keep_wrong
         Whether to take in the launches with wrong results.
+    topology
+        A topology file or a `Topology` from which to take the expected bandwidth, as for
+        `summarize`.
     **options
         As for `scan`.
 
@@ -63,7 +69,8 @@ def bandwidth(
     ['all_reduce, 2 ranks on 2 hosts: float sum', 'all_reduce, 4 ranks on 4 hosts: float sum']
     """
     labels = as_list(by)
-    plot = plot_curves(load(perf, labels, **options), labels, keep_wrong=keep_wrong)
+    results = load_expected(perf, labels, topology, **options)
+    plot = plot_curves(results, labels, keep_wrong=keep_wrong)
     return drawing.draw_bandwidth(plot)
 
 

@@ -134,6 +134,8 @@ class Evidence:
     machines: Sequence[machine.Machine]
     graph_files: Sequence[machine.GraphFile]
     commands: Sequence[records.Command]
+    files: pl.DataFrame
+    """The `file_id` and `kind` of each."""
     job_labels: JobLabels
     host_labels: Mapping[int, str]
     """By `file_id`."""
@@ -166,6 +168,7 @@ def read_evidence(dataset: Dataset, whole_tables: Collection[str]) -> Evidence:
         machines=machines,
         graph_files=list(machine.graph_files(rings, machines)),
         commands=records_of(records.Command, tables["commands"]),
+        files=files.select("file_id", "kind"),
         job_labels=job_labels,
         host_labels=host_labels,
         whole_tables=whole,
@@ -181,7 +184,7 @@ def _read(
     """The reduced tables, and the whole ones. `tally` and `reducers` take their rows."""
     columns = {table: reduction.columns(table) for table, reduction in _REDUCTIONS.items()}
     columns |= {table: empty_table(table).columns for table in machine.TABLES}
-    columns["files"] = ["file_id", "location", "modified_at", *label_columns(dataset)]
+    columns["files"] = ["file_id", "kind", "location", "modified_at", *label_columns(dataset)]
     if _HOST_LABEL in dataset.labels:
         columns["files"].append(_HOST_LABEL)
 

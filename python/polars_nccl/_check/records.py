@@ -63,6 +63,19 @@ class WrongRow(Record):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class Delivery(Place):
+    """What a launch measured at a large size, beside what NCCL's model expects there."""
+
+    collective: str
+    size_bytes: int
+    busbw_gbs: float
+    expected_busbw_gbs: float
+    basis: str
+    """Where the model's graphs are from, in words."""
+    hosts: Sequence[str]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Device(Record):
     """A rank, as its launch lists it."""
 

@@ -9,9 +9,10 @@ from typing import Any
 from polars_nccl._check import expectations
 from polars_nccl._check.job import Job
 from polars_nccl._check.machine import GraphFile, Machine
-from polars_nccl._check.records import Command
+from polars_nccl._check.records import Command, Delivery
 from polars_nccl._check.rule import Detector, Tier
 from polars_nccl._check.rules import (
+    bandwidth,
     crashes,
     deaths,
     flight_recorder,
@@ -93,12 +94,14 @@ OF_MACHINES: Sequence[Detector[Machine]] = [
     machines.machine_differs,
 ]
 OF_GRAPH_FILES: Sequence[Detector[GraphFile]] = [network.nic_unused_in_graph]
+OF_DELIVERIES: Sequence[Detector[Delivery]] = [bandwidth.below_expected]
 OF_COMMANDS: Sequence[Detector[Command]] = [launches.command_failed]
 
 DETECTORS: Sequence[Detector[Any]] = [
     *OF_JOBS,
     *OF_MACHINES,
     *OF_GRAPH_FILES,
+    *OF_DELIVERIES,
     *OF_COMMANDS,
     expectations.expectation_failed,
     crashes.rule_crashed,

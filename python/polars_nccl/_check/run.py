@@ -12,6 +12,7 @@ from typing_extensions import Unpack
 
 from polars_nccl._base.storage import Location
 from polars_nccl._check import expectations, registry
+from polars_nccl._check.deliveries import deliveries
 from polars_nccl._check.evidence import Evidence, read_evidence
 from polars_nccl._check.expectations import Expectation, Trial, expectation_failed
 from polars_nccl._check.job import Job
@@ -23,13 +24,18 @@ from polars_nccl._check.rules.crashes import Crash, rule_crashed
 from polars_nccl._data.dataset import Dataset, ScanOptions, Source
 from polars_nccl._jobs.names import JobLabels
 from polars_nccl._jobs.records import Place, records_of
+from polars_nccl._perf.expected import GivenTopology, given_hardware
 
 _LOG = logging.getLogger("polars_nccl")
 _MAY_FOLLOW_FROM_A_CAUSE = (Tier.SYMPTOM, Tier.EFFECT, Tier.VERDICT)
 
 
 def check(
-    source: Source, *, expect: Location | None = None, **options: Unpack[ScanOptions]
+    source: Source,
+    *,
+    expect: Location | None = None,
+    topology: GivenTopology | None = None,
+    **options: Unpack[ScanOptions],
 ) -> pl.DataFrame:
     """Finds what went wrong in each job of a source, its likeliest cause first.
 
@@ -42,6 +48,9 @@ def check(
         The files of one job or of many, raw or archived.
     expect
         A TOML file of acceptance rules.
+    topology
+        A topology file or a `Topology` of the source's hosts, as they should be. `below_expected`
+        then judges by it, and not by the launches' own graphs and files.
     **options
         As for `scan`.
 
@@ -52,11 +61,15 @@ def check(
     """
     dataset = Dataset.open(source, **options)
     expected = [] if expect is None else expectations.read(expect, dataset.storage)
+    given = given_hardware(topology, dataset)
     evidence = read_evidence(dataset, {expectation.table for expectation in expected})
     names = _JobNames.of(evidence)
     findings = [_finding(job.name, own) for job in evidence.jobs for own in _judge_job(job)]
     for judged in _judge_hardware(evidence):
         findings.append(_finding(names.label_or_file(judged.hit.at), judged))
+    for delivery in deliveries(dataset, evidence, given):
+        for judged in _judge(registry.OF_DELIVERIES, delivery, delivery):
+            findings.append(_finding(names.of_row(delivery), judged))
     for command in evidence.commands:
         for judged in _judge(registry.OF_COMMANDS, command, command):
             findings.append(_finding(names.of_file(command), judged))

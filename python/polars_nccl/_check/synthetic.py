@@ -96,3 +96,11 @@ def nvlink(target_dev: int, count: int) -> str:
 def nic(dev: int, *, speed: int = 200_000, gdr: int = 1) -> str:
     net = f'<net name="mlx5_{dev}" dev="{dev}" speed="{speed}" gdr="{gdr}"/>'
     return f'<pci busid="0000:1{dev}:00.0"><nic>{net}</nic></pci>'
+
+
+def machine_with_nvlink() -> str:
+    """Two GPUs with four NVLinks between them, as NCCL dumps them."""
+    slots = [gpu(dev, links=nvlink(1 - dev, 4)) for dev in range(2)]
+    ranked = [own.replace("<gpu ", f'<gpu rank="{rank}" ') for rank, own in enumerate(slots)]
+    cpu = 'arch="x86_64" vendor="GenuineIntel" familyid="6" modelid="85"'
+    return topology(*ranked).replace('arch="x86_64"', cpu)

@@ -140,6 +140,14 @@ def add_expectations(parser: Parser) -> None:
     parser.add_argument("--expect", metavar="FILE", help="acceptance rules, in TOML")
 
 
+def add_topology(parser: Parser) -> None:
+    parser.add_argument(
+        "--topology",
+        metavar="FILE",
+        help="take the expected bandwidth from this topology XML, not from the runs' own graphs",
+    )
+
+
 def add_format(parser: Parser) -> None:
     parser.add_argument(
         "--format",

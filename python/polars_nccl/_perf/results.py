@@ -60,6 +60,8 @@ class Results:
     """At least a row for each launch, rowless ones too if they are known."""
     tables: Mapping[str, pl.LazyFrame] = field(default_factory=dict)
     """Other tables that were read in the same pass."""
+    caveats: Sequence[str] = ()
+    """What NCCL's model says of the expected bandwidths, if those were asked for."""
 
     def count_launches(self) -> int:
         return self._count(pl.lit(value=True))
@@ -224,7 +226,7 @@ def _each_launch_once(frames: Mapping[str, pl.LazyFrame], inherited: list[str]) 
         times=pl.sum_horizontal(times).cast(pl.Int64),
         wrong=pl.max_horizontal(pl.max("wrong"), pl.max("in_place_wrong")),
     )
-    pids = frames["devices"].group_by(LAUNCH).agg(pl.min("pid"))
+    pids = frames["devices"].filter(_IS_RANK_0).group_by(LAUNCH).agg(pl.min("pid"))
     files = frames["files"].select("file_id", "location", "modified_at").unique("file_id")
     starts = frames["commands"].group_by("file_id").agg(pl.min("started_at"))
     evidence = (

@@ -12,7 +12,9 @@ from polars_nccl._data.expressions import median, stats
 from polars_nccl._data.labels import as_list, matching, resolve_all, result_names
 from polars_nccl._data.launches import LAUNCH
 from polars_nccl._data.schemas import Wanted
-from polars_nccl._perf.results import Perf, Results, like_keys, load, read_results, with_modes
+from polars_nccl._perf import expected
+from polars_nccl._perf.expected import EXPECTED, GivenTopology
+from polars_nccl._perf.results import Perf, Results, like_keys, load, with_modes
 from polars_nccl._timing.durations import TIMED
 
 _SPAN_KEYS = ["side", "event", "size_bytes"]
@@ -21,6 +23,7 @@ _CALL_KEYS = ["collective", "nranks", "nnodes", "size_bytes"]
 _CALL_COLUMNS = [*_CALL_KEYS, "origin", "dtype", "comm_id", "time_us", "busbw_gbs"]
 _FIGURES = ["median_time_us", "p95_time_us", "cv_percent", "time_vs_baseline_percent"]
 _PERF_RESULTS = [*_FIGURES, "launches", "samples", "left_out", "median_busbw_gbs"]
+_EXPECTED_RESULT = "expected_busbw_gbs"
 _SPAN_RESULTS = [*_FIGURES, "count", "left_out", "median_bandwidth_gbs"]
 _CALL_RESULTS = [*_FIGURES, "samples", "median_busbw_gbs"]
 # An event whose name is in doubt goes by its id.
@@ -49,19 +52,21 @@ class Grouping:
         return [*self.by, *(self.baseline or {})]
 
 
-def summarize(
+def summarize(  # noqa: PLR0913
     perf: Perf,
     *,
     by: str | Sequence[str] | None = None,
     baseline: Mapping[str, object] | None = None,
     in_place: bool = False,
     keep_wrong: bool = False,
+    topology: GivenTopology | None = None,
     **options: Unpack[ScanOptions],
 ) -> pl.LazyFrame:
     """Median, 95th percentile and variation of the time, for each message size.
 
     Rows that differ in collective, ranks, nodes, GPU model, data type, reduction or the way of
     launching are never pooled. Launches with wrong results are only counted, in `left_out`.
+    Where a source's launches have graphs, `expected_busbw_gbs` is the estimate of NCCL's model.
 
     Parameters
     ----------
@@ -78,6 +83,9 @@ def summarize(
         Use the in-place measurements.
     keep_wrong
         Take in the launches with wrong results.
+    topology
+        A topology file or a `Topology` of the source's hosts. The expected bandwidth then comes
+        from it, and not from the launches' own graphs and files.
     **options
         As for `scan`.
 
@@ -89,12 +97,13 @@ def summarize(
     """
     grouping = Grouping(by=as_list(by), baseline=baseline, in_place=in_place, keep_wrong=keep_wrong)
     if not isinstance(perf, pl.DataFrame | pl.LazyFrame):
-        results = read_measurements(Dataset.open(perf, **options), grouping)
+        results = read_measurements(Dataset.open(perf, **options), grouping, topology=topology)
         return summary_of(results, measured_tables(results)[0], grouping)
     if options:
         raise ArgumentTypeError(
             f"{', '.join(options)} applies to a source; pass it to scan instead"
         )
+    expected.refuse_for_frame(topology)
     columns = set(perf.collect_schema())
     if {"event_id", "duration_ns"} <= columns:
         return _of_spans(perf.lazy(), grouping)
@@ -104,15 +113,22 @@ def summarize(
 
 
 def read_measurements(
-    dataset: Dataset, grouping: Grouping, others: Wanted | None = None
+    dataset: Dataset,
+    grouping: Grouping,
+    others: Wanted | None = None,
+    *,
+    topology: GivenTopology | None = None,
 ) -> Results:
-    """The results, with the other tables that can be summarized, and `others`."""
+    """The results and what is expected of them, the other measured tables, and `others`."""
+    given = expected.given_hardware(topology, dataset)
     needs_all_columns = bool(set(grouping.named) - set(dataset.labels))
     wanted = dict(others or {})
     wanted["calls"] = None if needs_all_columns else [*dataset.origin, *_CALL_COLUMNS]
     if dataset.has_dumps:
         wanted["npkit_spans"] = None if needs_all_columns else [*dataset.origin, *_SPAN_COLUMNS]
-    return read_results(dataset, wanted, grouping.named, keep={"calls": TIMED})
+    return expected.read_expected(
+        dataset, given, others=wanted, named=grouping.named, keep={"calls": TIMED}
+    )
 
 
 def measured_tables(results: Results) -> list[str]:
@@ -139,9 +155,14 @@ def of_results(results: Results, grouping: Grouping) -> pl.LazyFrame:
     """The summary of nccl-tests' measurements."""
     modes = results.modes()
     rows = with_modes(results.rows, modes)
-    rows, keys = _keyed(rows, grouping, like_keys(modes), _PERF_RESULTS)
     placement = "in_place_" if grouping.in_place else ""
     is_left_out = pl.lit(value=False) if grouping.keep_wrong else pl.col("wrong_results")
+    expectation = {}
+    if expected.has_expected(results):
+        expectation[_EXPECTED_RESULT] = expected.shared_expected(
+            pl.col(EXPECTED).filter(~pl.col("left_out"))
+        )
+    rows, keys = _keyed(rows, grouping, like_keys(modes), [*_PERF_RESULTS, *expectation])
     time = pl.when(~is_left_out).then(f"{placement}time_us")
     busbw = pl.when(~is_left_out).then(f"{placement}busbw_gbs")
     summary = (
@@ -152,6 +173,7 @@ def of_results(results: Results, grouping: Grouping) -> pl.LazyFrame:
             median("median_busbw_gbs"),
             launches=_launches_with(pl.col("median_time_us").is_not_null()),
             left_out=_launches_with(pl.col("left_out")),
+            **expectation,
         )
         .select(
             *keys,
@@ -160,6 +182,7 @@ def of_results(results: Results, grouping: Grouping) -> pl.LazyFrame:
             "left_out",
             *_TIMES,
             "median_busbw_gbs",
+            *expectation,
         )
     )
     return _against_baseline(summary, keys, grouping)

@@ -7,6 +7,7 @@ import polars as pl
 from polars_nccl._base.text import counted, size
 from polars_nccl._data.expressions import busbw
 from polars_nccl._data.labels import resolve_all
+from polars_nccl._perf.expected import EXPECTED, has_expected, shared_expected
 from polars_nccl._perf.results import MODES, Results, like_keys, with_modes
 from polars_nccl._report.plot import MOST_PANELS, Plot, title_of_test
 
@@ -15,7 +16,10 @@ _QUANTILES = {"": 0.5, "_low": 0.05, "_high": 0.95}
 
 
 def plot_curves(results: Results, by: Sequence[str], *, keep_wrong: bool = False) -> Plot:
-    """The median and the spread of `time` and `busbw`, with a series for each value of `by`."""
+    """The median and the spread of `time` and `busbw`, with a series for each value of `by`.
+
+    Results with an expected bandwidth give the column `expected` too.
+    """
     modes = results.modes()
     keys = like_keys(modes)
     test_keys = [key for key in keys if key != "size_bytes"]
@@ -28,7 +32,7 @@ def plot_curves(results: Results, by: Sequence[str], *, keep_wrong: bool = False
         if wrong_launches := results.count_wrong():
             notes.append(f"Left out: {counted(wrong_launches, 'run')} with wrong results.")
     series_columns = resolve_all(by, perf.collect_schema().names())
-    points = _points(perf, keys, series_columns)
+    points = _points(perf, keys, series_columns, has_expectation=has_expected(results))
     rows = points.sort(*test_keys, "series", "size_bytes", nulls_last=True).collect()
     rows = rows.with_columns(
         panel=_panel_title(rows, modes, series_columns),
@@ -38,7 +42,17 @@ def plot_curves(results: Results, by: Sequence[str], *, keep_wrong: bool = False
     return plot.commonest("panel", MOST_PANELS, "tests").commonest("series", _MOST_SERIES, "lines")
 
 
-def _points(perf: pl.LazyFrame, keys: Sequence[str], series_columns: Sequence[str]) -> pl.LazyFrame:
+def expected_notes(results: Results, curves: Plot) -> list[str]:
+    """What a caption says of the expected bandwidth, if the curves have one."""
+    if "expected" not in curves.rows.columns or not curves.rows["expected"].count():
+        return []
+    legend = "Dashed lines are NCCL's own estimate, which is poor for small messages."
+    return [legend, *(f"Note: {caveat.rstrip('.')}." for caveat in results.caveats)]
+
+
+def _points(
+    perf: pl.LazyFrame, keys: Sequence[str], series_columns: Sequence[str], *, has_expectation: bool
+) -> pl.LazyFrame:
     values = [pl.col(name).cast(pl.String).fill_null("unlabelled") for name in series_columns]
     time = pl.coalesce("time_us", "in_place_time_us")
     quantiles = [
@@ -46,10 +60,13 @@ def _points(perf: pl.LazyFrame, keys: Sequence[str], series_columns: Sequence[st
         for measure in ("time", "busbw")
         for suffix, share in _QUANTILES.items()
     ]
+    expected_columns = [EXPECTED] if has_expectation else []
+    expectations = [shared_expected(pl.col(name)).alias("expected") for name in expected_columns]
     return (
         perf.filter(pl.col("size_bytes") > 0, time > 0, time.is_finite())
         .select(
             *keys,
+            *expected_columns,
             placement=pl.when(pl.col("time_us").is_null()).then(pl.lit("in place")),
             series=pl.concat_str(values, separator=", ") if values else pl.lit("all runs"),
             time=time,
@@ -57,7 +74,7 @@ def _points(perf: pl.LazyFrame, keys: Sequence[str], series_columns: Sequence[st
             busbw=pl.coalesce(busbw(time_us=time), "busbw_gbs", "in_place_busbw_gbs"),
         )
         .group_by(*keys, "placement", "series")
-        .agg(*quantiles, samples=pl.len())
+        .agg(*quantiles, *expectations, samples=pl.len())
     )
 
 

@@ -106,7 +106,15 @@ def _draw_curves(plot: Plot, measure: str, title: str, scale: alt.Scale) -> Grid
         line = base.mark_line(point=alt.OverlayMarkDef(size=18)).encode(
             y=f"{measure}:Q", tooltip=["series:N", "size:N", *tooltips]
         )
-        return (band + line).properties(width=width - 80, height=width // 2 + 20)
+        layers = band + line
+        if measure == "busbw" and "expected" in rows.columns and rows["expected"].count():
+            tooltip = alt.Tooltip("expected:Q", title="expected (GB/s)", format=".4~r")
+            # A line needs two sizes, and a launch may have one.
+            marks = alt.OverlayMarkDef(size=18, filled=False, fill="white")
+            layers += base.mark_line(strokeDash=[5, 4], strokeWidth=1.5, point=marks).encode(
+                y="expected:Q", tooltip=["series:N", "size:N", tooltip]
+            )
+        return layers.properties(width=width - 80, height=width // 2 + 20)
 
     return _grid(plot, draw, width)
 

@@ -18,8 +18,10 @@ from polars_nccl._base.text import counted, listed
 from polars_nccl._check.run import check
 from polars_nccl._data.dataset import Dataset, ScanOptions, Source
 from polars_nccl._data.labels import as_list
+from polars_nccl._perf.expected import GivenTopology, given_hardware, read_expected
+from polars_nccl._perf.machine_files import Hardware
 from polars_nccl._perf.results import read_results
-from polars_nccl._report.curves import plot_curves, series_labels
+from polars_nccl._report.curves import expected_notes, plot_curves, series_labels
 from polars_nccl._report.events import plot_events
 from polars_nccl._report.findings import finding_table, problem_table, suspect_table, verdict_lists
 from polars_nccl._report.kinds import read_kinds
@@ -50,6 +52,7 @@ def write_report(
     *,
     by: str | Sequence[str] | None = None,
     expect: Location | None = None,
+    topology: GivenTopology | None = None,
     **options: Unpack[ScanOptions],
 ) -> None:
     """Writes the findings of `check` and `suspects`, and then charts, as HTML that works offline.
@@ -67,6 +70,8 @@ def write_report(
         suspects. By default, the lines follow the labels that have a few values.
     expect
         A TOML file of expectations, as for `check`.
+    topology
+        A topology file or a `Topology` from which to take the expected bandwidth, as for `check`.
     **options
         As for `scan`.
 
@@ -89,11 +94,17 @@ def write_report(
     # A missing package, or a path that cannot be written, should show before the work is done.
     for module in ("vl_convert", "altair", "jinja2"):
         need(module, "report")
+    given = given_hardware(topology, dataset)
     with replacing(path) as draft:
-        draft.write_text(render(_page(dataset, by, expect)), encoding="utf-8")
+        draft.write_text(render(_page(dataset, by, expect, given)), encoding="utf-8")
 
 
-def _page(dataset: Dataset, by: str | Sequence[str] | None, expect: Location | None) -> Page:
+def _page(
+    dataset: Dataset,
+    by: str | Sequence[str] | None,
+    expect: Location | None,
+    given: Hardware | None,
+) -> Page:
     # NPKit's tables are too large to hold, and only one chart reads them.
     dataset = dataset.holding(
         name for name in _native.table_names() if not name.startswith("npkit")
@@ -105,10 +116,12 @@ def _page(dataset: Dataset, by: str | Sequence[str] | None, expect: Location | N
     return Page(
         title=_title(files),
         facts=_facts(files, launches),
-        charts=_charts(dataset, fleet, line_labels),
+        charts=_charts(dataset, fleet, line_labels, given),
         suspects=suspect_table(fleet),
         verdicts=verdict_lists(fleet),
-        findings=finding_table(check(dataset, expect=expect)),
+        findings=finding_table(
+            check(dataset, expect=expect, topology=given.topology if given else None)
+        ),
         problems=problem_table(dataset),
     )
 
@@ -135,15 +148,23 @@ def _facts(files: pl.DataFrame, launches: pl.DataFrame) -> list[str]:
     return facts
 
 
-def _charts(dataset: Dataset, fleet: Survey, line_labels: Sequence[str]) -> list[Chart]:
+def _charts(
+    dataset: Dataset, fleet: Survey, line_labels: Sequence[str], given: Hardware | None
+) -> list[Chart]:
     # Only now, so that `write_report` can be imported without Altair.
     from polars_nccl._report import drawing
 
-    curves = plot_curves(read_results(dataset, {}, line_labels), line_labels)
     kinds = read_kinds(dataset)
+    results = read_expected(dataset, given, named=line_labels)
+    curves = plot_curves(results, line_labels)
     spread = "The median, in a band from the 5th to the 95th percentile."
     sections = [
-        _Section("Bus bandwidth", spread, curves, drawing.draw_bandwidth),
+        _Section(
+            "Bus bandwidth",
+            " ".join([spread, *expected_notes(results, curves)]),
+            curves,
+            drawing.draw_bandwidth,
+        ),
         _Section("Time", spread, curves, drawing.draw_time),
         _Section(
             "Host pairs",

@@ -13,6 +13,7 @@ from polars_nccl._cli.status import Exit, verdict
 EXAMPLES = """
     polars-nccl check job-1234/
     polars-nccl check archive/ --where cluster=a --expect acceptance.toml
+    polars-nccl check runs/ --topology healthy.xml --fail-on warning
     polars-nccl check --explain rank_behind
     """
 
@@ -34,6 +35,7 @@ def declare(parser: options.Parser) -> None:
     parser.set_defaults(is_gate=True)
     options.add_sources(parser)
     options.add_expectations(parser)
+    options.add_topology(parser)
     parser.add_argument(
         "--fail-on",
         choices=["error", "warning"],
@@ -51,7 +53,7 @@ def declare(parser: options.Parser) -> None:
 
 def run(args: Namespace) -> Exit:
     dataset = options.open_dataset(args, args.sources)
-    findings = check(dataset, expect=args.expect)
+    findings = check(dataset, expect=args.expect, topology=args.topology)
     show_findings(findings, args.format)
     failing = SEVERITIES[: SEVERITIES.index(args.fail_on) + 1]
     return verdict(dataset, has_fault=findings["severity"].is_in(failing).any())

@@ -17,10 +17,13 @@ def declare(parser: options.Parser) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="FILE")
     options.add_by(parser)
     options.add_expectations(parser)
+    options.add_topology(parser)
 
 
 def run(args: Namespace) -> Exit:
     dataset = options.open_dataset(args, args.sources)
     with signals.time_to_tidy():
-        write_report(dataset, args.output, by=args.by or None, expect=args.expect)
+        write_report(
+            dataset, args.output, by=args.by or None, expect=args.expect, topology=args.topology
+        )
     return verdict(dataset)

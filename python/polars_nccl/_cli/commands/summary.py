@@ -18,6 +18,7 @@ EXAMPLES = """
     polars-nccl summary runs/
     polars-nccl summary runs/ --label '{variant}_r*.log' --by variant --baseline variant=old
     polars-nccl summary archive/ --where cluster=a --format csv
+    polars-nccl summary runs/ --topology healthy.xml
     """
 
 
@@ -25,6 +26,7 @@ def declare(parser: options.Parser) -> None:
     options.add_sources(parser)
     options.add_by(parser)
     options.add_measurements(parser)
+    options.add_topology(parser)
     parser.add_argument(
         "--table",
         choices=["perf", "npkit_spans", "calls"],
@@ -44,7 +46,7 @@ def run(args: Namespace) -> Exit:
         keep_wrong=args.keep_wrong,
     )
     dataset = options.open_dataset(args, args.sources)
-    results = read_measurements(dataset, grouping, circumstances.COLUMNS)
+    results = read_measurements(dataset, grouping, circumstances.COLUMNS, topology=args.topology)
     tables = measured_tables(results)
     shown = _shown_tables(tables, args)
     for table in shown:
@@ -57,6 +59,8 @@ def run(args: Namespace) -> Exit:
             say('no measurements; the "files" and "tests" tables say what the source holds')
         elif table == "perf":
             _explain_gaps(summary, results)
+            for caveat in results.caveats:
+                say(f"expected bandwidth: {caveat}")
             say_mixtures(circumstances.mixtures(results, grouping.named))
     for table in tables:
         if table not in shown and not args.table:

@@ -13,7 +13,7 @@ from polars_nccl._data.problems import Reporter
 from polars_nccl._jobs.records import records_of
 from polars_nccl._perf import expected
 from polars_nccl._perf.expected import BASIS, EXPECTED
-from polars_nccl._perf.machine_files import Hardware, MachineFiles
+from polars_nccl._perf.machine_files import XML_KINDS, Hardware, MachineFiles
 
 # Below these the latency decides, which the model knows only roughly.
 _LEAST_BYTES = 32 << 20
@@ -65,5 +65,7 @@ def _may_have_graphs(dataset: Dataset, evidence: Evidence) -> bool:
     if not with_launches:
         return False
     if any(own.test is not None for job in with_launches for own in job.rings):
+        return True
+    if evidence.files["kind"].is_in(XML_KINDS).any():
         return True
     return MachineFiles.read(dataset, evidence.files) is not None

@@ -23,6 +23,7 @@ from polars_nccl._perf.setups import Setup
 from polars_nccl._topo.rebuild import from_rows
 from polars_nccl._topo.topology import Topology
 
+XML_KINDS = ["topology_xml", "graph_xml"]
 GRAPH_COLUMNS = [
     *("algorithm", "pattern", "channels", "speed_intra_gbs", "speed_inter_gbs"),
     *("type_intra", "type_inter", "same_channels"),
@@ -116,7 +117,7 @@ class MachineFiles:
     @staticmethod
     def read(dataset: Dataset, files: pl.DataFrame) -> MachineFiles | None:
         """`files` has the `file_id` and `kind` of the files that a pass over `dataset` met."""
-        ids = files.filter(pl.col("kind").is_in(["topology_xml", "graph_xml"]))["file_id"].to_list()
+        ids = files.filter(pl.col("kind").is_in(XML_KINDS))["file_id"].to_list()
         if dataset.selection is not None:
             # A choice of runs leaves out the files that are no runs.
             listing = pl.DataFrame(dataset.files.listing())

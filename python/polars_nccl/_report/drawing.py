@@ -108,15 +108,23 @@ def _draw_curves(plot: Plot, measure: str, title: str, scale: alt.Scale) -> Grid
         )
         layers = band + line
         if measure == "busbw" and "expected" in rows.columns and rows["expected"].count():
-            tooltip = alt.Tooltip("expected:Q", title="expected (GB/s)", format=".4~r")
-            # A line needs two sizes, and a launch may have one.
-            marks = alt.OverlayMarkDef(size=18, filled=False, fill="white")
-            layers += base.mark_line(strokeDash=[5, 4], strokeWidth=1.5, point=marks).encode(
-                y="expected:Q", tooltip=["series:N", "size:N", tooltip]
-            )
+            layers += _draw_expected(rows, base)
         return layers.properties(width=width - 80, height=width // 2 + 20)
 
     return _grid(plot, draw, width)
+
+
+def _draw_expected(rows: pl.DataFrame, base: alt.Chart) -> alt.Chart:
+    # A line needs two sizes, and a launch may have one.
+    marks = alt.OverlayMarkDef(size=18, filled=False, fill="white")
+    tooltip = alt.Tooltip("expected:Q", title="expected (GB/s)", format=".4~r")
+    lines: alt.Chart = base.mark_line(strokeDash=[5, 4], strokeWidth=1.5, point=marks).encode(
+        y="expected:Q", detail="series:N", tooltip=["size:N", tooltip]
+    )
+    if rows.n_unique(["size_bytes", "expected"]) == rows["size_bytes"].n_unique():
+        # Lines that coincide would pass for that of the series drawn last.
+        lines = lines.encode(color=alt.value("#424a53"))
+    return lines
 
 
 def draw_pairs(plot: Plot) -> Grid:

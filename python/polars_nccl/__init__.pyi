@@ -23,6 +23,8 @@ from ._perf.compare import compare as compare
 from ._perf.fit import fit as fit
 from ._perf.results import results as results
 from ._perf.summary import summarize as summarize
+from ._perf.tune.run import tune as tune
+from ._perf.tune.tuner_file import write_tuner_file as write_tuner_file
 from ._report.write import write_report as write_report
 from ._suspects.survey import suspects as suspects
 from ._timing.offsets import clock_offsets as clock_offsets

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from textwrap import dedent, indent
 from typing import Any, NoReturn
 
+from polars_nccl._base.errors import InputError
 from polars_nccl._base.text import printable
 from polars_nccl._cli import progress
 from polars_nccl._data.dataset import Dataset, Source
@@ -159,6 +160,17 @@ def add_format(parser: Parser) -> None:
 
 def add_pairs(parser: argparse._ActionsContainer, flag: str, purpose: str) -> None:
     parser.add_argument(flag, action="append", type=_pair, default=[], metavar="K=V", help=purpose)
+
+
+def baseline(pairs: Pairs) -> dict[str, str]:
+    """The values of `--baseline`."""
+    values: dict[str, str] = {}
+    for name, value in pairs:
+        if values.setdefault(name, value) != value:
+            raise InputError(
+                f"--baseline gives {name} twice; a baseline has one value of each label"
+            )
+    return values
 
 
 def comma_list(text: str) -> list[str]:

@@ -31,6 +31,7 @@ COMMANDS = {
     "stragglers": "say which rank the others wait for",
     "report": "write findings and charts to one HTML file that works offline",
     "sweep": "run an experiment from a plan, or resume it",
+    "tune": "say which settings are fastest at which sizes, and write a tuner file",
 }
 
 _EXAMPLES = """

@@ -17,6 +17,7 @@ from polars_nccl._base.errors import InputError
 from polars_nccl._base.storage import Storage, local_path
 from polars_nccl._check import expectations
 from polars_nccl._check.expectations import Expectation
+from polars_nccl._sweep.matrix import expand
 from polars_nccl._topo.edits import EDITS
 
 # The operating system takes no zero byte in an argument, a setting or a path.
@@ -24,8 +25,9 @@ _Scalar = Annotated[str, Meta(pattern=r"\A[^\x00]*\Z")] | int | float | bool
 _Path = Annotated[_Scalar | None, Meta(description="a path")]
 _Arguments = Annotated[list[_Scalar], Meta(min_length=1)]
 _COMMAND = Meta(description='a list of arguments, like ["all_reduce_perf", "-g", "4"]')
+_Name = Annotated[str, Meta(pattern=r"\A\w+\Z")]
 _Settings = Annotated[
-    dict[Annotated[str, Meta(pattern=r"\A\w+\Z")], _Scalar],
+    dict[_Name, _Scalar],
     Meta(description='a table of texts and numbers, like { NCCL_ALGO = "Ring" }'),
 ]
 
@@ -57,6 +59,10 @@ class _PlanFile(Section, frozen=True):
     env: _Settings = field(default_factory=dict)
     variants: Annotated[
         dict[str, Any], Meta(description="a table of names, like [variants.NAME]")
+    ] = field(default_factory=dict)
+    matrix: Annotated[
+        dict[_Name, _Arguments],
+        Meta(description='a table with a list for each setting, like { NCCL_ALGO = ["Ring"] }'),
     ] = field(default_factory=dict)
     probe: Annotated[
         bool | dict[str, Any], Meta(description="true, or a table with some of: command, env")
@@ -136,7 +142,7 @@ def read_plan(path: str, output: str | None = None) -> Plan:
 
 def _variants(written: _PlanFile, folder: Path) -> list[Variant]:
     variants = []
-    for name, table in (written.variants or {"default": {}}).items():
+    for name, table in _variant_tables(written).items():
         section = convert(table, _VariantSection, f"variants.{name}")
         edits = only_keys(section.edits, EDITS, f"variants.{name}.edits")
         variant = Variant(
@@ -147,6 +153,20 @@ def _variants(written: _PlanFile, folder: Path) -> list[Variant]:
         )
         variants.append(variant)
     return variants
+
+
+def _variant_tables(written: _PlanFile) -> dict[str, Any]:
+    """With a matrix, the default comes first, since the others are compared with the first."""
+    if not written.matrix:
+        return written.variants or {"default": {}}
+    tables = {"default": {}, **written.variants}
+    matrix = {name: _arguments(values) for name, values in written.matrix.items()}
+    for name, settings in expand(matrix).items():
+        if name in tables:
+            raise InputError(f"the matrix makes a variant {name}, and so does [variants.{name}]")
+        tables[name] = {"env": settings}
+    _require_file_names(tables, "variants")
+    return tables
 
 
 def _probe(written: _PlanFile) -> Probe | None:

@@ -41,7 +41,7 @@ def declare(parser: options.Parser) -> None:
 def run(args: Namespace) -> Exit:
     grouping = Grouping(
         by=args.by,
-        baseline=_baseline(args.baseline),
+        baseline=options.baseline(args.baseline),
         in_place=args.in_place,
         keep_wrong=args.keep_wrong,
     )
@@ -66,16 +66,6 @@ def run(args: Namespace) -> Exit:
         if table not in shown and not args.table:
             say(f"the source holds {table} too; choose it with --table {table}")
     return verdict(dataset)
-
-
-def _baseline(pairs: options.Pairs) -> dict[str, str]:
-    baseline: dict[str, str] = {}
-    for name, value in pairs:
-        if baseline.setdefault(name, value) != value:
-            raise InputError(
-                f"--baseline gives {name} twice; a baseline has one value of each label"
-            )
-    return baseline
 
 
 def _shown_tables(tables: list[str], args: Namespace) -> list[str]:

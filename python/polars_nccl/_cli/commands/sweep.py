@@ -1,5 +1,6 @@
 """`polars-nccl sweep`"""
 
+import shlex
 from argparse import Namespace
 
 from polars_nccl._base.text import counted, printable
@@ -46,6 +47,9 @@ def run(args: Namespace) -> Exit:
     if outcome.wrong_launches:
         runs = counted(outcome.wrong_launches, "run")
         say(f"{runs} gave wrong results, and the summary leaves them out")
+    if len(plan.variants) > 1 and "launches" in outcome.summary and outcome.summary.height:
+        command = shlex.join(["polars-nccl", "tune", str(plan.output)])
+        say(f"`{command}` says which variant is best at which sizes")
     return verdict(outcome.dataset, has_fault=outcome.has_fault)
 
 

@@ -15,6 +15,7 @@ NAMES = [
     "topology",
     "archive",
     "suspects",
+    "trend",
     "cores",
 ]
 

@@ -1,23 +1,23 @@
-"""A nightly job: archives what is new, tidies up, and prints the weekly trend.
+"""A nightly job: archives what is new, tidies up, and says if the runs got lastingly slower.
 
 python examples/nightly.py [RUNS [ARCHIVE]]
+
+The runs lie in folders such as `date=2026-03-07`.
 """
 
 import sys
 
-import polars as pl
-
 import polars_nccl as pn
 
-runs = sys.argv[1] if len(sys.argv) > 1 else "examples/runs"
+runs = sys.argv[1] if len(sys.argv) > 1 else "examples/nights"
 archive = sys.argv[2] if len(sys.argv) > 2 else "archive"
 
 print(pn.ingest(runs, archive))
 print(pn.compact(archive))
 
-# Most logs hold no date, so a run's week is that of its file.
-weeks = pn.scan(archive, "files").select("file_id", week=pl.col("modified_at").dt.truncate("1w"))
-perf = pn.scan(archive, "perf").join(weeks, "file_id")
-largest = pl.col("size_bytes") == pl.col("size_bytes").max().over("collective", "nranks")
-trend = pn.summarize(perf.filter(largest), by="week")
-print(trend.select("week", "collective", "nranks", "launches", "median_busbw_gbs").collect())
+steps = pn.trend(archive, over="date")
+for step in steps.iter_rows(named=True):
+    print(f"{step['collective']} on {step['nranks']} ranks: {step['verdict']} from {step['at']}")
+    for change in step["changes"]:
+        print(f"    {change['item']}: {change['before']} before, {change['after']} after")
+print("regression" if steps["regression"].any() else "no regression shown")

@@ -31,3 +31,4 @@ from ._timing.offsets import clock_offsets as clock_offsets
 from ._timing.stragglers import stragglers as stragglers
 from ._timing.trace import write_trace as write_trace
 from ._topo.topology import Topology as Topology
+from ._trend.history import trend as trend

@@ -27,6 +27,7 @@ COMMANDS = {
     "topo": "show, compare and edit topology XML, and compute NCCL's paths",
     "check": "say why each job hung, failed or ran slowly",
     "compare": "say for each size whether the runs got slower or fail; exit 1 if so",
+    "trend": "find the nights on which the runs got lastingly slower; exit 1 if they still are",
     "suspects": "find the slow hosts, slow links or split fabric behind pair or group runs",
     "stragglers": "say which rank the others wait for",
     "report": "write findings and charts to one HTML file that works offline",

@@ -46,13 +46,14 @@ def _values(results: Results, side: str) -> pl.LazyFrame:
     items = [
         launches.select(pl.col(_OF_TESTS).cast(pl.String)).unique().unpivot(variable_name="item"),
         launches.select(item=pl.lit("hosts"), value=hosts),
-        _settings(results).select("item", "value"),
+        setting_items(results).select("item", "value"),
     ]
     values = pl.col("value").unique().sort().alias(side)
     return pl.concat(items).drop_nulls().group_by("item").agg(values)
 
 
-def _settings(results: Results) -> pl.LazyFrame:
+def setting_items(results: Results) -> pl.LazyFrame:
+    """Each launch's settings, as `item` and `value`, but for those that no two launches share."""
     settings = settings_of({**results.tables, "tests": results.launches})
     return settings.filter(~pl.col("setting").str.contains(_OWN)).rename({"setting": "item"})
 
@@ -102,7 +103,7 @@ def _items(results: Results) -> pl.DataFrame:
     marks = results.launches.filter(is_known).select(
         *LAUNCH, item=pl.lit(_ENVIRONMENT), value=pl.lit("known")
     )
-    items = [facts.unpivot(index=LAUNCH, variable_name="item"), _settings(results), marks]
+    items = [facts.unpivot(index=LAUNCH, variable_name="item"), setting_items(results), marks]
     return (
         pl.concat(items)
         .drop_nulls()

@@ -60,6 +60,8 @@ class Results:
     """At least a row for each launch, rowless ones too if they are known."""
     tables: Mapping[str, pl.LazyFrame] = field(default_factory=dict)
     """Other tables that were read in the same pass."""
+    perf: pl.LazyFrame | None = None
+    """The chosen measurements as they were read, copies too: cheaper than `rows`."""
     caveats: Sequence[str] = ()
     """What NCCL's model says of the expected bandwidths, if those were asked for."""
 
@@ -197,7 +199,7 @@ def read_results(
         .with_columns(local_time=pl.coalesce("local_time", "launch time"), **same_spelling())
         .select(*origin, *own, *facts)
     )
-    return Results(rows=rows, launches=launches, tables=tables)
+    return Results(rows=rows, launches=launches, perf=perf, tables=tables)
 
 
 def _wanted(dataset: Dataset, others: Wanted, named: Sequence[str]) -> Wanted:

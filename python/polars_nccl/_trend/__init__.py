@@ -1,0 +1,1 @@
+"""Lasting steps in a history of launches, and what else changed with them."""

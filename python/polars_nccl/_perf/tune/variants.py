@@ -18,6 +18,8 @@ VARIANT = "variant id"
 UNSET = ("", "default", "baseline", "auto", "unset", "none")
 """The values of a label that say that nothing was chosen."""
 
+# In a baseline, these stand for no value at all.
+_ABSENT = (None, "", "unset")
 # These differ between any two launches, or only say what to log.
 _BOOKKEEPING = "HOSTID|COMM_ID|DEBUG|DUMP_FILE|RAS_ADDR"
 _COUNTER = re.compile(
@@ -107,25 +109,31 @@ def field_of(results: Results, named: Sequence[str], baseline: Mapping[str, obje
         if name in like_keys(list(MODES)):
             raise InputError(f"runs that differ in {name} are unlike tests, and not variants")
 
-    takes_silent = any(_is_unset(baseline[name]) for name in logged if name in baseline)
-    if logged and not takes_silent:
-        is_known = _shows_settings(results) | pl.any_horizontal(pl.col(logged).is_not_null())
+    has_value = pl.any_horizontal(pl.col(by).is_not_null())
+    # An absent value means "not set" only for a setting, and only where it would have shown.
+    takes_unknown = any(value in _ABSENT for value in baseline.values())
+    needs_label = not takes_unknown and not any(map(is_setting, by))
+    if needs_label or (logged and not takes_unknown):
+        is_known = has_value if needs_label else has_value | _shows_settings(results)
         known = replace(
-            results, rows=results.rows.filter(is_known), launches=results.launches.filter(is_known)
+            results,
+            rows=results.rows.filter(is_known),
+            launches=_launches(results, by).filter(is_known),
         )
-        if silent := results.count_launches() - known.count_launches():
+        if unknown := _count(results, by) - _count(known, by):
             remarks.append(
-                f"left out {counted(silent, 'run')} whose output shows no settings; if those ran "
-                f"without {logged[0]}, give the baseline {logged[0]}=unset"
+                f"left out {counted(unknown, 'run')} whose {by[0]} is unknown; "
+                f"the baseline {by[0]}=unset would take such runs as the default"
             )
-        results = known
+            results = known
 
     results = replace(results, rows=results.rows.with_columns(_id(by)))
     endings = _endings(results, by)
-    variants = _variants(results, endings, by)
+    variants = _variants(results, endings.filter(has_value) if needs_label else endings, by)
     if len(variants) < 2:
         reason = f"the runs do not differ in {', '.join(by)}, so there is nothing to choose from"
         raise InputError("; ".join([reason, *remarks]))
+    default: Variant | None
     if baseline:
         default = _named_default(list(variants.values()), baseline, by)
     else:
@@ -135,6 +143,10 @@ def field_of(results: Results, named: Sequence[str], baseline: Mapping[str, obje
 
 def _id(by: Sequence[str]) -> pl.Expr:
     return pl.struct(by).hash().alias(VARIANT)
+
+
+def _count(results: Results, by: Sequence[str]) -> int:
+    return _launches(results, by).select(*LAUNCH, _id(by)).unique().collect().height
 
 
 def _logged(results: Results, named: Sequence[str]) -> list[str]:
@@ -257,7 +269,7 @@ def _named_default(
 
 
 def _is_value(value: object, wanted: object) -> bool:
-    return _is_unset(wanted) if value is None else str(value) == str(wanted)
+    return wanted in _ABSENT if value is None else str(value) == str(wanted)
 
 
 def _evident_default(

@@ -118,11 +118,11 @@ def test_labels_and_a_baseline(tmp_path):
 
 
 def test_a_run_without_the_label_is_not_the_default(tmp_path):
-    runs(tmp_path / "kind=old", "a", [100])
-    runs(tmp_path / "kind=new", "b", [80])
+    runs(tmp_path / "build=old", "a", [100])
+    runs(tmp_path / "build=new", "b", [80])
     runs(tmp_path, "stray", [300])
-    with pytest.warns(UserWarning, match="left out 3 runs whose kind is unknown"):
-        assert pn.tune(tmp_path)["kind", "verdict"].rows() == [("new", "fastest")]
+    with pytest.warns(UserWarning, match="left out 3 runs whose build is unknown"):
+        assert pn.tune(tmp_path)["build", "verdict"].rows() == [("new", "fastest")]
 
 
 def test_a_run_that_shows_no_settings_is_not_the_default(tmp_path):
@@ -158,6 +158,9 @@ def test_the_v100_fixtures(corpus):
     folder = corpus / "v100-fixtures/raw/performance"
     labels = "{fixture}_r{replicate}.log"
     best = pn.tune(folder, labels=labels, by="fixture")
+    with pytest.warns(UserWarning, match="left out 5 runs"):
+        beside_debug_runs = pn.tune(folder.parent, labels=f"performance/{labels}")
+    assert beside_debug_runs["fixture"].equals(best["fixture"])
     assert not best["fixture"].str.starts_with("pcie").any()
     times = pn.summarize(folder, labels=labels, by="fixture").collect().filter(size_bytes=2**26)
     time_of = dict(times["fixture", "median_time_us"].rows())
@@ -276,6 +279,14 @@ def test_what_the_file_cannot_express(tmp_path, cli, times, settings, reason):
     outcome = cli("tune", tmp_path, "-o", tmp_path / "conf")
     assert (outcome.status, reason in outcome.err) == (2, True), outcome.err
     assert not (tmp_path / "conf").exists()
+
+
+def test_a_winner_that_no_rule_can_name_gives_way_to_its_equal(tmp_path):
+    runs(tmp_path, "default", [100])
+    runs(tmp_path, "ll", [50], {"NCCL_PROTO": "LL"})
+    runs(tmp_path, "tree", [50.5], TREE_LL)
+    pn.write_tuner_file(tmp_path, tmp_path / "conf")
+    assert plugin(tmp_path / "conf", "allreduce", 256) == ("tree", "ll", 0)
 
 
 def test_rules_cannot_name_a_type_or_an_alltoall(tmp_path):

@@ -9,7 +9,7 @@ variant that was measured to be as fast.
 import math
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -21,7 +21,7 @@ from polars_nccl._base.text import listed, size
 from polars_nccl._data.dataset import ScanOptions
 from polars_nccl._data.labels import as_list
 from polars_nccl._perf.results import Perf
-from polars_nccl._perf.tune.choice import Case, Range, cover
+from polars_nccl._perf.tune.choice import Range, cover
 from polars_nccl._perf.tune.methods import METHODS, Method, allowed_methods, settings_of_variant
 from polars_nccl._perf.tune.run import Curve, Question, Tuning, read_tuning
 from polars_nccl._perf.tune.words import job_shape, sizes
@@ -138,6 +138,10 @@ def _rules_of_curve(tuning: Tuning, curve: Curve) -> list[Rule]:
             return []
         raise _InexpressibleError("NCCL does not ask a tuner about it; select the other tests")
 
+    # A winner's obstacle is the better reason, so the default's ranges are looked at last.
+    for span in curve.ranges:
+        if span.variant != tuning.judge.default:
+            _named(tuning, span, collective)
     spans = [named for span in curve.ranges for named in _named(tuning, span, collective)]
     # NCCL sums the operations of a group before it asks the tuner.
     factor = curve.keys.get("agg_iters", 1)
@@ -169,33 +173,37 @@ def _rules_of_curve(tuning: Tuning, curve: Curve) -> list[Rule]:
 
 def _named(tuning: Tuning, span: Range, collective: str) -> list[Range]:
     """The same sizes, served by variants that a rule can name."""
-    if span.variant != tuning.judge.default:
-        try:
-            _method(tuning, span.variant, collective)
-        except _InexpressibleError as error:
-            name = tuning.field.variants[span.variant].name
-            raise _InexpressibleError(f"{name} is best {sizes(span)}, but {error}") from None
+    judge = tuning.judge
+    is_default = span.variant == judge.default
+    obstacle = _obstacle(tuning, span.variant, collective)
+    if obstacle is None:
         return [span]
     candidates = []
     for case in span.cases:
-        nameable = list(_nameable(tuning, case, collective))
-        equals = tuning.judge.equals(case, span.variant, nameable)
-        if not equals:
+        equals = (
+            judge.equals(case, span.variant, case.cells) if is_default else judge.candidates(case)
+        )
+        nameable = [each for each in equals if _obstacle(tuning, each, collective) is None]
+        if nameable:
+            candidates.append(nameable)
+        elif is_default:
             raise _InexpressibleError(
                 f"at {size(case.size_bytes)} the default is best, and a rule must name an "
                 "algorithm and a protocol; no variant that sets both is as fast, so sweep more"
             )
-        candidates.append([span.variant] if span.variant in equals else equals)
+        else:
+            name = tuning.field.variants[span.variant].name
+            raise _InexpressibleError(f"{name} is best {sizes(span)}, but {obstacle}")
     return cover(span.cases, candidates)
 
 
-def _nameable(tuning: Tuning, case: Case, collective: str) -> Iterator[int]:
-    for variant in case.cells:
-        try:
-            _method(tuning, variant, collective)
-        except _InexpressibleError:
-            continue
-        yield variant
+def _obstacle(tuning: Tuning, variant: int, collective: str) -> str | None:
+    """Why no rule can stand for a variant."""
+    try:
+        _method(tuning, variant, collective)
+    except _InexpressibleError as error:
+        return str(error)
+    return None
 
 
 def _method(tuning: Tuning, variant: int, collective: str) -> Method:

@@ -75,20 +75,22 @@ def find_by(results: Results, *, uses_any_label: bool) -> list[str]:
     schema = results.rows.collect_schema()
     if "variant" in schema and _differing(results.rows, ["variant"]):
         return ["variant"]
-    if results.tables:
-        shown = _settings(results).select(pl.col("setting").unique()).collect().to_series()
-        names = sorted(filter(is_setting, shown))
-        showing = _with_settings(results, names).launches.filter(_shows_settings(results))
-        if settings := _differing(showing, names):
-            return settings
     built_in = {"file", *FACTS, *empty_table("perf").columns}
-    labels = [
-        name
-        for name, dtype in schema.items()
-        if dtype == pl.String and name not in built_in and not _COUNTER.fullmatch(name)
-    ]
-    settings = _differing(results.rows, list(filter(is_setting, labels)))
-    return settings or (_differing(results.rows, labels) if uses_any_label else [])
+    texts = [name for name, dtype in schema.items() if dtype == pl.String and name not in built_in]
+    labels = _differing(results.rows, [name for name in texts if not _COUNTER.fullmatch(name)])
+    labels = list(filter(is_setting, labels)) or (labels if uses_any_label else [])
+    if not results.tables:
+        return labels
+    shown = _settings(results).select(pl.col("setting").unique()).collect().to_series()
+    names = sorted(filter(is_setting, shown))
+    showing = _with_settings(results, names).launches.filter(_shows_settings(results))
+    settings = _differing(showing, names)
+    if settings and labels:
+        # A few debug runs beside a labelled experiment are not the experiment.
+        labelled = results.launches.filter(pl.any_horizontal(pl.col(labels).is_not_null()))
+        if labelled.select(LAUNCH).collect().height > showing.select(LAUNCH).collect().height:
+            return labels
+    return settings or labels
 
 
 def _differing(frame: pl.LazyFrame, names: Sequence[str]) -> list[str]:

@@ -169,12 +169,13 @@ class Dataset:
     ) -> dict[str, pl.DataFrame]:
         """Whole tables. A table's function in `reduce` shrinks each of its batches as it comes."""
         reduce = reduce or {}
+        names = {table: self._names(table, wanted) for table in wanted}
         parts: dict[str, list[pl.DataFrame]] = {}
         for table in wanted:
-            empty = empty_table(table, self.labels).select(self._names(table, wanted))
+            empty = _projected(empty_table(table, self.labels), names[table])
             parts[table] = [reduce[table](empty) if table in reduce else empty]
         for batch in self.batches(wanted, keep):
-            rows = batch.frame.select(self._names(batch.table, wanted))
+            rows = _projected(batch.frame, names[batch.table])
             parts[batch.table].append(reduce[batch.table](rows) if batch.table in reduce else rows)
         return {table: pl.concat(frames, rechunk=False) for table, frames in parts.items()}
 
@@ -192,8 +193,9 @@ class Dataset:
             wanted = {table: ["file_id"] if columns == [] else columns}
             # Polars counts the limit's rows before the predicate.
             keep = {table: predicate} if predicate is not None and limit is None else {}
+            names = self._names(table, wanted)
             for batch in as_stored.batches(wanted, keep, limit):
-                rows = batch.frame.select(self._names(table, wanted))
+                rows = _projected(batch.frame, names)
                 if limit is not None:
                     rows = rows.head(limit)
                     limit -= rows.height
@@ -297,6 +299,13 @@ class Dataset:
 
 Source = Location | Iterable[Location] | Dataset
 """A file, folder, glob, archive or URL, or several of them."""
+
+
+def _projected(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """`select` would plan and run a query, which takes as long as parsing a batch."""
+    if rows.columns == names:
+        return rows
+    return pl.DataFrame([rows.get_column(name) for name in names])
 
 
 def _paths(source: Location | Iterable[Location]) -> list[str]:

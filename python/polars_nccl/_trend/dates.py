@@ -83,6 +83,8 @@ def read(spelling: Spelling, layout: str) -> datetime | None:
         else:
             date = [digits[:2], digits[2:4], digits[4:8]]
         numbers = [*date, *filter(None, [digits[8:]]), *numbers[1:]]
+    elif len(numbers[0]) == 6:
+        numbers = [*re.findall("..", numbers[0]), *numbers[1:]]
     elif len(numbers) == 2 and _is_year(numbers[0]):
         numbers = [*numbers, "1"]
     elif len(numbers) == 2 and _is_year(numbers[1]):

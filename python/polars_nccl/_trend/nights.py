@@ -87,7 +87,7 @@ def calendar_of(results: Results, over: str | None, by: Sequence[str]) -> Calend
         ),
         tests=tests["keys"].struct.unnest(),
         nights=nights,
-        row_keys=[key for key in dict.fromkeys(of_rows) if key != "size_bytes"],
+        row_keys=list(dict.fromkeys(of_rows)),
         undated=every.height - dated.height,
     )
 
@@ -134,7 +134,7 @@ def _medians(results: Results, calendar: Calendar) -> pl.DataFrame:
     sound = calendar.launches.filter(~pl.col("is_wrong")).select(
         *LAUNCH, pl.col("test_id").alias("of test"), pl.col("night").alias("of night")
     )
-    groups = ["of test", "of night", "size_bytes", *calendar.row_keys]
+    groups = list(dict.fromkeys(["of test", "of night", "size_bytes", *calendar.row_keys]))
     as_printed = (
         perf.select(*dict.fromkeys([*LAUNCH, "size_bytes", *calendar.row_keys]), **times)
         .join(sound.lazy(), LAUNCH)

@@ -140,3 +140,8 @@ def test_archives_and_frames_give_the_same(tmp_path):
     assert_frame_equal(pn.trend(tmp_path / "archive", over="date"), steps, check_exact=True)
     frame = pn.results(NIGHTS).with_columns(pl.col("date").str.to_date())
     assert_frame_equal(pn.trend(frame, over="date").drop("changes"), steps.drop("changes"))
+
+
+def test_by_may_name_a_column_of_the_measurements():
+    steps = pn.trend(NIGHTS, over="date", by="size_bytes", where={"size_bytes": 2**30})
+    assert steps.select("size_bytes", "at").rows() == [(2**30, "2026-03-07")]

@@ -8,18 +8,25 @@ from polars_nccl._base.text import counted, size
 from polars_nccl._data.expressions import busbw
 from polars_nccl._data.labels import resolve_all
 from polars_nccl._perf.expected import EXPECTED, has_expected, shared_expected
-from polars_nccl._perf.results import MODES, Results, like_keys, with_modes
-from polars_nccl._report.plot import MOST_PANELS, Plot, title_of_test
+from polars_nccl._perf.results import MODES, Results, launch_keys, like_keys, with_modes
+from polars_nccl._report.plot import MOST_PANELS, Plot, detail_of_test, title_of_test
 
-_MOST_SERIES = 10
+MOST_SERIES = 10
 _QUANTILES = {"": 0.5, "_low": 0.05, "_high": 0.95}
 
 
-def plot_curves(results: Results, by: Sequence[str], *, keep_wrong: bool = False) -> Plot:
-    """The median and the spread of `time` and `busbw`, with a series for each value of `by`.
+def plot_curves(points: Plot) -> Plot:
+    """The median and the spread of `time` and `busbw`, from `curve_points`.
 
     Results with an expected bandwidth give the column `expected` too.
     """
+    rows = points.rows.with_columns(panel=pl.format("{}: {}", title_of_test(), "detail"))
+    plot = Plot(rows.drop(*launch_keys(list(MODES)), "detail", strict=False), points.notes)
+    return plot.commonest("panel", MOST_PANELS, "tests").commonest("series", MOST_SERIES, "lines")
+
+
+def curve_points(results: Results, by: Sequence[str], *, keep_wrong: bool) -> Plot:
+    """A series for each value of `by`, in no panel yet. `detail` tells like tests apart."""
     modes = results.modes()
     keys = like_keys(modes)
     test_keys = [key for key in keys if key != "size_bytes"]
@@ -35,11 +42,10 @@ def plot_curves(results: Results, by: Sequence[str], *, keep_wrong: bool = False
     points = _points(perf, keys, series_columns, has_expectation=has_expected(results))
     rows = points.sort(*test_keys, "series", "size_bytes", nulls_last=True).collect()
     rows = rows.with_columns(
-        panel=_panel_title(rows, modes, series_columns),
+        detail=detail_of_test(rows, series_columns),
         size=pl.Series(map(size, rows["size_bytes"]), dtype=pl.String),
     )
-    plot = Plot(rows.drop(*test_keys, "placement"), notes)
-    return plot.commonest("panel", MOST_PANELS, "tests").commonest("series", _MOST_SERIES, "lines")
+    return Plot(rows.drop("dtype", "redop", "placement"), notes)
 
 
 def expected_notes(results: Results, curves: Plot) -> list[str]:
@@ -78,20 +84,6 @@ def _points(
     )
 
 
-def _panel_title(
-    rows: pl.DataFrame, modes: Sequence[str], series_columns: Sequence[str]
-) -> pl.Expr:
-    """What the lines already tell apart may share a panel."""
-    details = [pl.col("dtype"), pl.col("redop").replace("none", None), pl.col("placement")]
-    for mode in modes:
-        if mode not in series_columns:
-            details.append(pl.when(pl.col(mode) != MODES[mode]).then(pl.format(mode + "={}", mode)))
-    if rows["gpu"].n_unique() > 1 and "gpu" not in series_columns:
-        details.append(pl.format("on {}", "gpu"))
-    detail = pl.concat_str(details, separator=" ", ignore_nulls=True)
-    return pl.format("{}: {}", title_of_test(), detail)
-
-
 def series_labels(launches: pl.DataFrame, labels: Sequence[str]) -> list[str]:
     """The labels to draw lines by. Pooling a few variants would hide their differences."""
     chosen_labels: list[str] = []
@@ -100,7 +92,7 @@ def series_labels(launches: pl.DataFrame, labels: Sequence[str]) -> list[str]:
         if label in ("replicate", "stage") or launches.schema[label] != pl.String:
             continue
         count_with_label = launches.n_unique([*chosen_labels, label])
-        if series_count < count_with_label <= _MOST_SERIES:
+        if series_count < count_with_label <= MOST_SERIES:
             chosen_labels.append(label)
             series_count = count_with_label
     return chosen_labels

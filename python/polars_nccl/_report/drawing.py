@@ -38,12 +38,12 @@ _ROLE_COLOURS = {
 }
 
 
-def _require_rows(plot: Plot) -> None:
+def require_rows(plot: Plot) -> None:
     if plot.rows.is_empty():
         raise InputError(". ".join(["the source has no data for this chart", *plot.notes[:1]]))
 
 
-def _grid(plot: Plot, draw: Callable[[pl.DataFrame, alt.Chart], Any], width: int) -> Grid:
+def grid_of(plot: Plot, draw: Callable[[pl.DataFrame, alt.Chart], Any], width: int) -> Grid:
     """`draw` takes one panel's rows and a chart of them. `width` is a whole panel's, in pixels."""
     panels = []
     datasets: dict[str, object] = {}
@@ -70,6 +70,18 @@ def page_spec(grid: Grid) -> dict[str, Any]:
     return spec
 
 
+def size_axis(rows: pl.DataFrame) -> alt.X:
+    sizes = rows["size_bytes"].unique().sort()
+    ticks = sizes.gather_every(len(sizes) // 6 + 1).to_list()
+    axis = alt.Axis(values=ticks, labelExpr=_SIZE_LABEL)
+    return alt.X("size_bytes:Q", title="size", axis=axis).scale(type="log", nice=False, padding=8)
+
+
+def line_chart_width(plot: Plot) -> int:
+    """Of a whole panel, in pixels: two or three fill a row."""
+    return 580 if plot.rows["panel"].n_unique() <= 2 else 390
+
+
 def draw_bandwidth(plot: Plot) -> Grid:
     return _draw_curves(plot, "busbw", "bus bandwidth (GB/s)", alt.Scale(type="linear"))
 
@@ -79,21 +91,13 @@ def draw_time(plot: Plot) -> Grid:
 
 
 def _draw_curves(plot: Plot, measure: str, title: str, scale: alt.Scale) -> Grid:
-    _require_rows(plot)
-    panel_count = plot.rows["panel"].n_unique()
+    require_rows(plot)
     has_legend = plot.rows["series"].n_unique() > 1
-    is_wide = panel_count == 2 or (panel_count == 1 and has_legend)
-    width = 580 if is_wide else 390
+    width = line_chart_width(plot)
 
     def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
-        sizes = rows["size_bytes"].unique().sort()
-        axis = alt.Axis(
-            values=sizes.gather_every(len(sizes) // 6 + 1).to_list(), labelExpr=_SIZE_LABEL
-        )
         base = base.encode(
-            x=alt.X("size_bytes:Q", title="size", axis=axis).scale(
-                type="log", nice=False, padding=8
-            ),
+            x=size_axis(rows),
             color=alt.Color(
                 "series:N", legend=alt.Legend(title=None, symbolOpacity=1) if has_legend else None
             ),
@@ -111,7 +115,7 @@ def _draw_curves(plot: Plot, measure: str, title: str, scale: alt.Scale) -> Grid
             layers += _draw_expected(rows, base)
         return layers.properties(width=width - 80, height=width // 2 + 20)
 
-    return _grid(plot, draw, width)
+    return grid_of(plot, draw, width)
 
 
 def _draw_expected(rows: pl.DataFrame, base: alt.Chart) -> alt.Chart:
@@ -128,9 +132,11 @@ def _draw_expected(rows: pl.DataFrame, base: alt.Chart) -> alt.Chart:
 
 
 def draw_pairs(plot: Plot) -> Grid:
-    _require_rows(plot)
+    require_rows(plot)
     block_count = int(plot.rows.select(pl.max("y")).item()) + 1
     cell_pixels = 14 if block_count < 30 else 12
+    if plot.rows["panel"].n_unique() == 1:
+        cell_pixels = min(36, max(11, 380 // block_count))
 
     def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
         order = rows.sort("y")["row"].unique(maintain_order=True).to_list()
@@ -149,7 +155,9 @@ def draw_pairs(plot: Plot) -> Grid:
             "speed:Q", title="bandwidth against the best mode; \N{MULTIPLICATION SIGN} failed"
         )
         colour = colour.scale(scheme="redyellowblue", domain=[0.5, 1], clamp=True)
-        cells = base.mark_rect().encode(color=colour.legend(format="%", titleLimit=400))
+        cells = base.mark_rect().encode(
+            color=colour.legend(format="%", titleLimit=400, values=[0.5, 0.75, 1])
+        )
         crosses = base.transform_filter("datum.failed > 0").mark_text(
             text="\N{MULTIPLICATION SIGN}", fontSize=cell_pixels
         )
@@ -157,11 +165,11 @@ def draw_pairs(plot: Plot) -> Grid:
             width=alt.Step(cell_pixels), height=alt.Step(cell_pixels)
         )
 
-    return _grid(plot, draw, max(block_count * cell_pixels + 120, 290))
+    return grid_of(plot, draw, max(block_count * cell_pixels + 120, 290))
 
 
 def draw_machines(plot: Plot) -> Grid:
-    _require_rows(plot)
+    require_rows(plot)
 
     def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
         # The positions are pixels already.
@@ -205,11 +213,11 @@ def draw_machines(plot: Plot) -> Grid:
         )
 
     widest = int(plot.rows.select(pl.max("x2")).item())
-    return _grid(plot, draw, widest + _PANEL_GAP)
+    return grid_of(plot, draw, widest + _PANEL_GAP)
 
 
 def draw_paths(plot: Plot) -> Grid:
-    _require_rows(plot)
+    require_rows(plot)
 
     def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
         targets = sorted(rows["target"].unique(), key=natural)
@@ -235,11 +243,31 @@ def draw_paths(plot: Plot) -> Grid:
         return (cells + numbers).properties(width=alt.Step(44), height=alt.Step(24))
 
     column_counts = plot.rows.group_by("panel").agg(pl.n_unique("target"))["target"]
-    return _grid(plot, draw, max(44 * max(column_counts) + 120, 380))
+    return grid_of(plot, draw, max(44 * max(column_counts) + 120, 380))
+
+
+def draw_last_calls(plot: Plot) -> Grid:
+    require_rows(plot)
+
+    def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
+        order = rows["row"].unique(maintain_order=True).to_list()
+        base = base.encode(
+            x=alt.X("place:O", axis=None),
+            y=alt.Y("row:N", title=None).scale(domain=order).axis(labelLimit=220, labelFontSize=12),
+            tooltip=["row:N", "call:Q", "state:N"],
+        )
+        colour = alt.Color("state:N", title=None).scale(
+            domain=["entered", "not entered"], range=["#cfe2f7", "#ff9d96"]
+        )
+        cells = base.mark_rect(stroke="white", strokeWidth=3).encode(color=colour)
+        numbers = base.mark_text(fontSize=12).encode(text="call:Q")
+        return (cells + numbers).properties(width=alt.Step(60), height=alt.Step(34))
+
+    return grid_of(plot, draw, 540)
 
 
 def draw_events(plot: Plot) -> Grid:
-    _require_rows(plot)
+    require_rows(plot)
     has_few_ranks = plot.rows["rank"].n_unique() <= 10
 
     def draw(rows: pl.DataFrame, base: alt.Chart) -> object:
@@ -254,4 +282,4 @@ def draw_events(plot: Plot) -> Grid:
             .properties(width=700, height=22 * rows["event"].n_unique())
         )
 
-    return _grid(plot, draw, _PAGE_PIXELS)
+    return grid_of(plot, draw, _PAGE_PIXELS)

@@ -11,10 +11,11 @@ from dataclasses import asdict, dataclass
 import polars as pl
 
 from polars_nccl._base.text import listed, printable
-from polars_nccl._report.devices import Device, device_trees, short_names
+from polars_nccl._report.devices import Device, device_trees
 from polars_nccl._report.kinds import Kind, Kinds
 from polars_nccl._report.plot import Plot
 from polars_nccl._topo.differences import describe, differences
+from polars_nccl._topo.shape import short_names
 
 _ROW = 25
 _BOX_HEIGHT = 20

@@ -6,6 +6,7 @@ The template escapes every value, so text from users' files stays text.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import Literal
 
 from polars_nccl._base.extras import need
 from polars_nccl._base.text import printable
@@ -18,6 +19,28 @@ class Place:
     file: str
     line: int | None
     others: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cases:
+    """A table's cell that stands for like cases. If there are several, it unfolds to list them."""
+
+    summary: str
+    cases: Sequence[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Statement:
+    """One point of the answer with which a report opens."""
+
+    tone: Literal["error", "warning", "good", "note"]
+    headline: str
+    details: Sequence[str] = ()
+    """Sentences."""
+    chart: str | None = None
+    """The title of the chart that shows it."""
+    panel: str | None = None
+    """The title of the panel that does. By default it is the chart's first."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +65,9 @@ class Page:
     title: str
     facts: Sequence[str]
     """A few words each on what the source holds."""
+    answer: Sequence[Statement]
+    picture: Chart | None
+    """The one panel that stands beside the answer."""
     suspects: Table
     verdicts: Mapping[str, str]
     """A host list for each word, such as `drain`."""
@@ -62,7 +88,7 @@ def render(page: Page) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    library = _chart_library() if page.charts else ""
+    library = _chart_library() if page.picture or page.charts else ""
     return str(environment.from_string(template).render(page=page, library=library))
 
 

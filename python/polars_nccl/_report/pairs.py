@@ -16,6 +16,7 @@ from polars_nccl._suspects.explain import Explanation
 from polars_nccl._suspects.groups import Group
 from polars_nccl._suspects.survey import Survey
 
+TITLE = "Host pairs"
 _MOST_BLOCKS = 40
 _MOST_SUSPECTS = 12
 _FEWEST_PAIRS = 3

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from polars_nccl._perf.results import MODES
+
 MOST_PANELS = 12
 
 
@@ -16,6 +18,12 @@ class Plot:
     """The column `panel` is the title of the small chart that a row belongs to."""
     notes: Sequence[str] = ()
     """Sentences on what was left out or pooled."""
+
+    def only(self, panel: str | None) -> "Plot":
+        """Keeps the panel with this title, or else the first."""
+        titles = self.rows["panel"]
+        title = panel if panel is not None and panel in titles else titles[0]
+        return Plot(self.rows.filter(panel=title), self.notes)
 
     def commonest(self, column: str, most: int, noun: str) -> "Plot":
         """Keeps the values of `column` with the most `samples`."""
@@ -39,3 +47,16 @@ def title_of_test(*labels: str) -> pl.Expr:
     collective = pl.col("collective").fill_null("unknown collective")
     parts = [*labels, collective, shape.replace("", None)]
     return pl.concat_str(parts, separator=", ", ignore_nulls=True)
+
+
+def detail_of_test(rows: pl.DataFrame, series_columns: Sequence[str] = ()) -> pl.Expr:
+    """Like `float sum`. What the lines already tell apart, in `series_columns`, is left out."""
+    details = [pl.col("dtype"), pl.col("redop").replace("none", None)]
+    if "placement" in rows.columns:
+        details.append(pl.col("placement"))
+    for mode, default in MODES.items():
+        if mode in rows.columns and mode not in series_columns:
+            details.append(pl.when(pl.col(mode) != default).then(pl.format(mode + "={}", mode)))
+    if rows["gpu"].n_unique() > 1 and "gpu" not in series_columns:
+        details.append(pl.format("on {}", "gpu"))
+    return pl.concat_str(details, separator=" ", ignore_nulls=True)

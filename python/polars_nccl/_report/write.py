@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import polars as pl
 from typing_extensions import Unpack
@@ -15,35 +13,25 @@ from polars_nccl._base.extras import need
 from polars_nccl._base.files import replacing
 from polars_nccl._base.storage import Location
 from polars_nccl._base.text import counted, listed
+from polars_nccl._check.result import findings_of
 from polars_nccl._check.run import check
 from polars_nccl._data.dataset import Dataset, ScanOptions, Source
 from polars_nccl._data.labels import as_list
-from polars_nccl._perf.expected import GivenTopology, given_hardware, read_expected
+from polars_nccl._perf.expected import GivenTopology, given_hardware
 from polars_nccl._perf.machine_files import Hardware
 from polars_nccl._perf.results import read_results
-from polars_nccl._report.curves import expected_notes, plot_curves, series_labels
-from polars_nccl._report.events import plot_events
-from polars_nccl._report.findings import finding_table, problem_table, suspect_table, verdict_lists
-from polars_nccl._report.kinds import read_kinds
-from polars_nccl._report.machine import plot_machines
-from polars_nccl._report.page import Chart, Page, render
-from polars_nccl._report.pairs import plot_pairs
-from polars_nccl._report.paths import plot_paths
-from polars_nccl._report.plot import Plot
-from polars_nccl._suspects.survey import Survey, survey
-
-if TYPE_CHECKING:
-    from polars_nccl._report.drawing import Grid
-
-
-@dataclass(frozen=True)
-class _Section:
-    """A chart that the report has if its plot has rows."""
-
-    title: str
-    caption: str
-    plot: Plot
-    draw: Callable[[Plot], Grid]
+from polars_nccl._report.analyses import Analyses, find_trend, find_tuning
+from polars_nccl._report.answer import answer
+from polars_nccl._report.curves import series_labels
+from polars_nccl._report.findings import (
+    finding_table,
+    problem_table,
+    ranked_suspects,
+    suspect_table,
+    verdict_lists,
+)
+from polars_nccl._report.page import Page, render
+from polars_nccl._suspects.survey import survey
 
 
 def write_report(
@@ -55,8 +43,9 @@ def write_report(
     topology: GivenTopology | None = None,
     **options: Unpack[ScanOptions],
 ) -> None:
-    """Writes the findings of `check` and `suspects`, and then charts, as HTML that works offline.
+    """Writes the answer in a few sentences, the findings and charts, as HTML that works offline.
 
+    The answer draws on `suspects`, `check`, `trend` and `tune`.
     This needs `pip install 'polars-nccl[report]'`.
 
     Parameters
@@ -113,16 +102,36 @@ def _page(
     files = dataset.collect({"files": ["kind", "location"]})["files"].drop_nulls("kind")
     launches = read_results(dataset, {}).launches.collect()
     line_labels = series_labels(launches, dataset.labels) if by is None else as_list(by)
+    findings = findings_of(
+        check(dataset, expect=expect, topology=given.topology if given else None)
+    )
+    trend = find_trend(dataset, launches, as_list(by))
+    analyses = Analyses(
+        survey=fleet,
+        suspects=ranked_suspects(fleet),
+        findings=findings,
+        trend=trend,
+        tuning=find_tuning(dataset, launches, trend),
+    )
+    problems = problem_table(dataset)
+    statements = answer(analyses, unread_count=len(problems.rows))
+
+    # Only now, so that `write_report` can be imported without Altair.
+    from polars_nccl._report import sections
+
+    gallery = sections.arrange(
+        sections.with_data(dataset, analyses, line_labels, given), statements
+    )
     return Page(
         title=_title(files),
         facts=_facts(files, launches),
-        charts=_charts(dataset, fleet, line_labels, given),
-        suspects=suspect_table(fleet),
+        answer=statements,
+        picture=gallery.picture,
+        charts=gallery.charts,
+        suspects=suspect_table(analyses.suspects),
         verdicts=verdict_lists(fleet),
-        findings=finding_table(
-            check(dataset, expect=expect, topology=given.topology if given else None)
-        ),
-        problems=problem_table(dataset),
+        findings=finding_table(findings),
+        problems=problems,
     )
 
 
@@ -138,7 +147,8 @@ def _facts(files: pl.DataFrame, launches: pl.DataFrame) -> list[str]:
     if launches.height:
         runs = counted(launches.height, "run")
         failures = launches.filter(pl.col("status") != "passed").height
-        facts.append(f"{runs} of nccl-tests, of which {failures:,} did not pass")
+        outcome = f", of which {failures:,} did not pass" if failures else ""
+        facts.append(f"{runs} of nccl-tests{outcome}")
     hosts = {host for names in launches["hosts"].drop_nulls().to_list() for host in names}
     if hosts:
         facts.append(counted(len(hosts), "host"))
@@ -146,57 +156,3 @@ def _facts(files: pl.DataFrame, launches: pl.DataFrame) -> list[str]:
         if values := launches[column].drop_nulls().unique().sort().to_list():
             facts.append(prefix + listed(values, 3))
     return facts
-
-
-def _charts(
-    dataset: Dataset, fleet: Survey, line_labels: Sequence[str], given: Hardware | None
-) -> list[Chart]:
-    # Only now, so that `write_report` can be imported without Altair.
-    from polars_nccl._report import drawing
-
-    kinds = read_kinds(dataset)
-    results = read_expected(dataset, given, named=line_labels)
-    curves = plot_curves(results, line_labels)
-    spread = "The median, in a band from the 5th to the 95th percentile."
-    sections = [
-        _Section(
-            "Bus bandwidth",
-            " ".join([spread, *expected_notes(results, curves)]),
-            curves,
-            drawing.draw_bandwidth,
-        ),
-        _Section("Time", spread, curves, drawing.draw_time),
-        _Section(
-            "Host pairs",
-            "At the largest sizes. Hosts are ordered by side, suspects last.",
-            plot_pairs(fleet),
-            drawing.draw_pairs,
-        ),
-        _Section(
-            "Machines",
-            "Each kind once. GB/s are what NCCL 2.30 assumes of a link, not measurements.",
-            plot_machines(kinds),
-            drawing.draw_machines,
-        ),
-        _Section(
-            "Paths",
-            "From each row's GPU. These are NCCL's estimates, not measurements.",
-            plot_paths(dataset, kinds),
-            drawing.draw_paths,
-        ),
-        _Section(
-            "NPKit events",
-            "A late rank has the shortest collectives.",
-            plot_events(dataset),
-            drawing.draw_events,
-        ),
-    ]
-    return [
-        Chart(
-            title=section.title,
-            caption=[section.caption, *section.plot.notes],
-            spec=drawing.page_spec(section.draw(section.plot)),
-        )
-        for section in sections
-        if section.plot.rows.height
-    ]

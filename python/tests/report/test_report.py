@@ -8,6 +8,7 @@ from itertools import combinations
 import pytest
 
 import polars_nccl as pn
+from tests.report.synthetic import nights
 from tests.support import ROOT, log, need, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::polars_nccl.ProblemWarning")
@@ -58,22 +59,51 @@ def headings(page):
     return page.locator("h2").all_inner_texts()
 
 
+def headlines(page):
+    return page.locator("ul.answer strong").all_inner_texts()
+
+
+def assert_opening_fits(page):
+    box = page.locator("div.opening").bounding_box()
+    assert box["y"] + box["height"] <= 800
+
+
+def test_a_stuck_job_opens_with_its_culprit(shown, corpus):
+    page = shown(corpus / "torch/subgroup_cascade")
+    assert "node1, rank 3" in headlines(page)[0]
+    assert "group 2: rank 3" in page.locator("div.opening div.chart").text_content()
+    assert_opening_fits(page)
+
+
+def test_a_step_is_drawn_beside_the_answer(shown, tmp_path):
+    page = shown(nights(tmp_path / "runs", slow_from=10))
+    assert headlines(page) == ["Results are worse since 2026-03-10."]
+    assert "+20%" in page.locator("div.opening div.chart").text_content()
+    assert_opening_fits(page)
+
+
 def test_the_fleet(shown, corpus):
     page = shown(corpus / "perf/xxrjun__nccl-tests-cluster/fleet-cluster00")
-    assert headings(page) == ["Findings", "Bus bandwidth", "Time", "Host pairs"]
+    assert headings(page) == ["Host pairs", "Findings", "Bus bandwidth", "Time", "Host pairs"]
+    assert headlines(page)[0] == "Drain cnode2-003."
+    assert_opening_fits(page)
+    assert page.locator("td", has_text="test_failed").count() == 1
     assert "drain\thost\tcnode2-003" in page.locator("table").first.inner_text()
 
 
 def test_the_v100(shown, corpus):
     page = shown(corpus / "v100-fixtures", labels="performance/{fixture}_r{replicate}.log")
-    assert headings(page) == ["Findings", "Bus bandwidth", "Time", "Machines", "Paths"]
+    assert headings(page) == ["Variants", "Findings", "Bus bandwidth", "Time", "Machines", "Paths"]
+    assert headlines(page)[-1].endswith(("native_nv2.", "all_to_all_nv1."))
+    assert_opening_fits(page)
     assert "sparse_nv2_ring" in page.locator("div.chart").first.text_content()
     titles = page.locator("div.chart").last.text_content()
     assert (titles.count("Logged:"), titles.count("Computed:")) == (5, 5)
 
 
 def test_every_kind_of_file_at_once(shown):
-    assert len(headings(shown(ROOT / "examples"))) == 7
+    titles = {"Scaling", "Host pairs", "Machines", "Paths", "NPKit events"}
+    assert titles <= set(headings(shown(ROOT / "examples")))
 
 
 def test_labels_and_host_names_stay_text(shown, tmp_path):
@@ -83,7 +113,7 @@ def test_labels_and_host_names_stay_text(shown, tmp_path):
     page = shown(tmp_path / "runs", tags={"site": EVIL}, by="site")
     assert page.locator("img").count() == 0
     assert hosts[3] in page.locator("table").first.inner_text()
-    assert "</script>" in page.locator("div.chart").last.text_content()
+    assert "</script>" in page.locator("div.opening div.chart").text_content()
 
 
 def test_names_in_a_topology_stay_text(shown, tmp_path):
@@ -123,7 +153,7 @@ def test_findings_come_first_and_markup_is_escaped(tmp_path, cli):
         == 0
     )
     html = (tmp_path / "r.html").read_text()
-    assert html.index("rank_behind") < html.index('class="chart"')
+    assert html.index("rank behind") < html.index('class="chart"')
     assert (EVIL in html, "onerror" in html) == (False, True)
 
 
@@ -152,7 +182,7 @@ def test_pairs_are_ordered_by_side_and_pooled_when_many(tmp_path):
     assert (rows[:2], rows[15], rows[-1], len(rows)) == (["n0 +2", "n6 +2"], "n1 +2", "n7", 31)
 
 
-@pytest.mark.parametrize("name", ["pairs", "machine", "paths", "events"])
+@pytest.mark.parametrize("name", ["pairs", "machine", "paths", "events", "scaling"])
 def test_a_chart_without_data_says_so(name, tmp_path):
     with pytest.raises(ValueError, match="no data"):
         getattr(pn.charts, name)(write(tmp_path / "a.log", log()))

@@ -5,14 +5,14 @@ Nobody has told a report what the labels mean, so it goes by their names.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
 from polars_nccl._base.errors import InputError
 from polars_nccl._check.result import Finding
 from polars_nccl._data.dataset import Dataset
-from polars_nccl._data.launches import LAUNCH, is_setting
+from polars_nccl._data.launches import LAUNCH
 from polars_nccl._perf.results import read_results
 from polars_nccl._perf.tune import run as tunings
 from polars_nccl._perf.tune.run import Question, Tuning
@@ -72,11 +72,6 @@ def find_tuning(dataset: Dataset, launches: pl.DataFrame, trend: Trend | None) -
     if launches.height < 2 or (trend is not None and not labels):
         return None
     results = read_results(dataset, tunings.COLUMNS, labels)
-    if labels and not all(map(is_setting, labels)):
-        # Other files that lie beside the variants are not the default.
-        is_labelled = pl.any_horizontal(pl.col(labels).is_not_null())
-        rows = results.rows.filter(is_labelled)
-        results = replace(results, rows=rows, launches=results.launches.filter(is_labelled))
     try:
         tuning = tunings.tuning_of(results, Question(by=labels, uses_any_label=False))
     except InputError:

@@ -35,13 +35,19 @@ def job_shape(keys: Keys) -> str:
 
 
 def _largest_gain(tuning: Tuning) -> str:
+    # With `baseline`, a variant that is merely named `default` can be the winner.
+    has_namesake = any(
+        variant.name == "default" and number != tuning.judge.default
+        for number, variant in enumerate(tuning.field.variants)
+    )
+    reference = "baseline" if has_namesake else "default"
     said = {}
     for curve in tuning.curves:
         for span in curve.ranges:
             if gain := tuning.judge.gain(span):
                 said[gain.percent] = (
                     f"{tuning.field.variants[span.variant].name} saves {gain.percent:.0f}% "
-                    f"({gain.low:.0f}% to {gain.high:.0f}%) of the default's time for "
+                    f"({gain.low:.0f}% to {gain.high:.0f}%) of the {reference}'s time for "
                     f"{curve.keys['collective'] or 'the test'} {sizes(span)}, "
                     f"with {job_shape(curve.keys)}."
                 )

@@ -12,7 +12,7 @@ from polars_nccl._base.text import printable
 from polars_nccl._cli import progress
 from polars_nccl._data.dataset import Dataset, Source
 
-SOURCE = "a file, folder, glob, archive or object-store URL"
+SOURCE = "a file, folder, glob, tar, zip, archive or object-store URL; - is standard input"
 
 Pairs = Sequence[tuple[str, str]]
 

@@ -298,7 +298,7 @@ class Dataset:
 
 
 Source = Location | Iterable[Location] | Dataset
-"""A file, folder, glob, archive or URL, or several of them."""
+"""A file, folder, glob, tar, zip, archive or URL, or several of them. `-` is standard input."""
 
 
 def _projected(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:

@@ -66,6 +66,8 @@ impl Probe for FileProbe<'_> {
         match &self.file.place {
             Place::Local(_) => presence_on_disk(old),
             Place::Object(url) => presence_in_bucket(old, &url.bucket, self.buckets),
+            Place::Member(_) if old.location.contains("://") => Presence::Unknown,
+            Place::Member(_) => presence_on_disk(old),
         }
     }
 }

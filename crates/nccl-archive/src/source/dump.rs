@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use nccl_parse::Dump;
 
+use super::bundle::without_bundle_ending;
 use super::entry::Entry;
 use super::file::{Place, SourceFile, Stat};
 
@@ -29,14 +30,20 @@ pub(super) fn gather(listed: Vec<Entry>) -> Vec<Entry> {
 }
 
 /// A dump's folder, named after the way in which its first member was reached.
-fn folder_of(place: Place, members: &[Entry]) -> SourceFile {
+fn folder_of(mut place: Place, members: &[Entry]) -> SourceFile {
     let first = members[0].listed();
     let reached = first.reached.strip_suffix(first.name()).unwrap_or_default();
     let relative = match first.relative.rsplit_once('/') {
         Some((folder, _)) => folder,
         // A dump that is the source itself goes by its folder's name, as a single file does.
-        None => reached.rsplit('/').nth(1).unwrap_or_default(),
+        None => without_bundle_ending(reached.rsplit('/').nth(1).unwrap_or_default()),
     };
+    // In a bundle, a dump's `file_id` follows its content, as a file's does.
+    for member in members {
+        if let (Place::Member(folder), Place::Member(file)) = (&mut place, &member.listed().place) {
+            folder.hash = folder.hash.wrapping_add(file.hash);
+        }
+    }
     let stat = Stat {
         size: members.iter().map(Entry::size).sum(),
         modified: members.iter().filter_map(|member| member.listed().stat.modified).max(),

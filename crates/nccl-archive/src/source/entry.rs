@@ -88,7 +88,7 @@ impl Entry {
     pub fn cost(&self) -> u64 {
         let file = self.listed();
         let opening_cost = match file.place {
-            Place::Local(_) => OPENING_COST,
+            Place::Local(_) | Place::Member(_) => OPENING_COST,
             Place::Object(_) => REQUEST_COST,
         };
         let openings = match self {

@@ -12,6 +12,7 @@ use nccl_parse::Origin;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::member::Member;
 use crate::storage::ObjectUrl;
 
 /// Where a file's bytes lie.
@@ -20,6 +21,7 @@ pub(crate) enum Place {
     /// An absolute path with links resolved. Serde would refuse a `PathBuf` that is not UTF-8.
     Local(OsString),
     Object(ObjectUrl),
+    Member(Box<Member>),
 }
 
 impl Place {
@@ -30,6 +32,10 @@ impl Place {
                 Place::Local(Path::new(path).parent().unwrap_or(Path::new("")).into())
             }
             Place::Object(url) => Place::Object(url.parent()),
+            Place::Member(member) => {
+                let (folder, _) = member.location.rsplit_once('/').unwrap_or_default();
+                Place::Member(Box::new(Member::at(folder.to_owned())))
+            }
         }
     }
 
@@ -38,6 +44,7 @@ impl Place {
         match self {
             Place::Local(path) => path.to_string_lossy().into_owned(),
             Place::Object(url) => url.to_string(),
+            Place::Member(member) => member.location.clone(),
         }
     }
 
@@ -45,6 +52,9 @@ impl Place {
         match self {
             Place::Local(path) => xxh3_64_with_seed(path.as_encoded_bytes(), seed),
             Place::Object(url) => xxh3_64_with_seed(url.to_string().as_bytes(), seed),
+            Place::Member(member) => {
+                xxh3_64_with_seed(member.location.as_bytes(), seed ^ member.hash)
+            }
         }
     }
 }

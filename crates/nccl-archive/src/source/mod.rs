@@ -4,6 +4,7 @@
 //! An `Entry` is what one worker opens and parses in one go. It gives rows for one `SourceFile` or
 //! more, and those are what labels, `file_id`s and the ledger are about. Each lies at a `Place`.
 
+mod bundle;
 mod compression;
 mod dump;
 mod entry;
@@ -12,12 +13,14 @@ mod find;
 mod glob;
 mod listing;
 mod local;
+mod member;
 mod opener;
 mod options;
 mod recognition;
 mod remote;
 mod sources;
 mod text;
+mod xz;
 
 pub(crate) use entry::{Entry, Parsed};
 pub(crate) use file::{Place, SourceFile, modified};

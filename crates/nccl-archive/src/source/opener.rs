@@ -1,10 +1,11 @@
-//! Opens source files, on disk or in a bucket. All their bytes pass through here, so this is also
-//! where progress is counted and where reading ends once the work is stopped.
+//! Opens source files, on disk, in a bucket or in memory.
+//! All their bytes pass through here, so this is also where progress is counted and where reading
+//! ends once the work is stopped.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 
-use super::compression::decompressed;
+use super::compression::{Expansion, decompressed};
 use super::file::{Place, SourceFile, Stat};
 use crate::error::Error;
 use crate::storage::{Buckets, ObjectUrl};
@@ -33,6 +34,7 @@ impl<'a> Opener<'a> {
                 (Stat::of(&handle.metadata()?), Box::new(handle))
             }
             Place::Object(url) => (file.stat, self.download(url)?),
+            Place::Member(member) => (file.stat, member.open()?),
         };
         Ok(Opened { stat, stored: Stored { inner, place: &file.place, control: self.control } })
     }
@@ -62,7 +64,14 @@ impl<'a> Opened<'a> {
     pub fn content(self) -> io::Result<Box<dyn BufRead + 'a>> {
         let control = self.stored.control;
         let capacity = self.stat.size.clamp(1, BUFFER_BYTES as u64) as usize;
-        decompressed(BufReader::with_capacity(capacity, self.raw()), BUFFER_BYTES, control)
+        let share = match self.stored.place {
+            Place::Member(member) => member.most_expanded_bytes,
+            Place::Local(_) | Place::Object(_) => None,
+        };
+        let expansion =
+            share.map_or(Expansion::FILE, |free_bytes| Expansion { free_bytes, ratio: 0 });
+        let stored = BufReader::with_capacity(capacity, self.raw());
+        decompressed(stored, BUFFER_BYTES, expansion, control)
     }
 }
 
@@ -86,7 +95,7 @@ impl Read for Stored<'_> {
         match (&result, self.place) {
             (Ok(count), _) => self.control.advance(*count as u64),
             (Err(error), Place::Object(url)) => stop_if_server_is_away(url, error, self.control),
-            (Err(_), Place::Local(_)) => {}
+            (Err(_), Place::Local(_) | Place::Member(_)) => {}
         }
         result
     }

@@ -72,7 +72,8 @@ impl fmt::Display for ObjectUrl {
 
 /// A name without the ending that compressing the file gave it.
 pub(crate) fn uncompressed_name(name: &str) -> &str {
-    name.strip_suffix(".gz").or_else(|| name.strip_suffix(".zst")).unwrap_or(name)
+    let endings = [".gz", ".zst", ".xz", ".bz2"];
+    endings.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name)
 }
 
 /// What comes before and after `://`, if the text is a URL.

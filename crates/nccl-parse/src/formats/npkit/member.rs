@@ -92,7 +92,8 @@ impl Member {
             return None;
         }
         let number = |text: &str| i32::try_from(unsigned(text)?).ok();
-        let name = name.strip_suffix(".gz").or(name.strip_suffix(".zst")).unwrap_or(name);
+        let endings = [".gz", ".zst", ".xz", ".bz2"];
+        let name = endings.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
         let (stem, rest) = name.split_once("_rank_")?;
         let side = match stem {
             "gpu_events" => Side::Gpu,

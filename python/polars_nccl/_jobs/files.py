@@ -32,12 +32,15 @@ _PART_FOLDER = re.compile(
 _STREAM = re.compile(r"\.(?:std)?(?:out|err)$|(?<=/)std(?:out|err)(?:\.log)?$")
 _SLURM_JOB = re.compile(r"slurm[_-](\d+)[^/]*$")
 _LABEL_KEY = re.compile(r"^\w+=")
+_BUNDLE_ENDING = re.compile(
+    r"\.(?:tar(?:\.(?:gz|zstd?|xz|bz2))?|tgz|tzst|txz|tbz2?|zip)(?=/)", re.IGNORECASE
+)
 
 
 @lru_cache(1024)
 def rank_in_path(file: str) -> int | None:
     """The rank that a file, or else a folder above it, is named for."""
-    *folders, name = file.split("/")
+    *folders, name = _BUNDLE_ENDING.sub("", file).split("/")
     if ranks := _RANK_IN_NAME.findall(name):
         return int(ranks[-1])
     for folder in reversed(folders):
@@ -69,6 +72,8 @@ class Files:
         hosts: Iterable[str | None] = (),
     ) -> None:
         """`hosts` are all that the files name, also in lines that name no process."""
+        # A bundle says what a folder of its name would: `rank3.zip` is a rank's.
+        locations = {file: _BUNDLE_ENDING.sub("", path) for file, path in locations.items()}
         self._locations = locations
         self._host_names = {short_host(host) for host in hosts if host}
         self._homes: dict[str, str] = {}

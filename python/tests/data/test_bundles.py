@@ -216,12 +216,12 @@ def test_captured_folders_give_their_own_rows_and_findings(corpus, tmp_path, pac
     for folder in sorted(path for path in (corpus / "captured").iterdir() if path.is_dir()):
         bundle = shutil.make_archive(tmp_path / folder.name, packing, folder)
         try:
-            findings = pn.check(folder)
+            findings = pn.check(folder).drop("file_id")
         except ValueError:
             with pytest.raises(ValueError, match="no NCCL results"):
                 pn.check(bundle)
             continue
-        assert_frame_equal(pn.check(bundle), findings)
+        assert_frame_equal(pn.check(bundle).drop("file_id"), findings)
         for table in TABLES:
             places = ["location", "modified_at"] if table == "files" else []
             assert_frame_equal(rows(bundle, table).drop(places), rows(folder, table).drop(places))

@@ -10,4 +10,5 @@ pub(crate) mod number;
 pub(crate) mod pattern;
 pub(crate) mod piece;
 pub(crate) mod prefix;
+pub(crate) mod source_code;
 pub(crate) mod words;

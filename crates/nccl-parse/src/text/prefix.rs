@@ -2,6 +2,7 @@
 //!
 //! They stack, and together they say which process wrote a line. That writer is called a *stream*.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -65,6 +66,35 @@ pub(crate) fn strip(line: &str, is_message: IsMessage) -> (Stream, &str) {
         text = skip_blanks(rest);
     }
     (stream, text)
+}
+
+/// A table's row without its writer's prefix, which a launcher may repeat after every flush.
+///
+/// This is not for any text: in a debug record, `[0] ` is a device.
+pub(crate) fn without_repeats(row: &str, stream: Stream) -> Cow<'_, str> {
+    // A row is flushed only a few times, and the limit keeps a line of brackets cheap.
+    const MOST_REPEATS: usize = 8;
+    let mut text = Cow::Borrowed(row);
+    if stream == Stream::default() {
+        return text;
+    }
+    for _ in 0..MOST_REPEATS {
+        let Some(start) = text.find('[') else { break };
+        let Some(prefix) = bracketed(&text[start..]) else { break };
+        let is_own = match prefix.rank {
+            Some(_) => prefix.rank == stream.rank,
+            None => xxh3_64_with_seed(prefix.writer.as_bytes(), 0) == stream.id,
+        };
+        if !is_own {
+            break;
+        }
+        text = Cow::Owned(format!("{} {}", &text[..start], prefix.rest));
+    }
+    match stream.rank {
+        // `srun -l --unbuffered`.
+        Some(rank) if text.contains(": ") => Cow::Owned(text.replace(&format!("{rank}: "), " ")),
+        _ => text,
+    }
 }
 
 #[inline]

@@ -239,13 +239,13 @@ fn repeated_size_zero_is_no_new_cycle() {
 }
 
 #[test]
-fn rows_are_not_guessed_without_known_headings() {
-    let unknown = parse(log().replace("busbw #wrong    time", "busbw #wrong  jitter  time"));
+fn rows_are_not_guessed_where_their_cells_are_in_doubt() {
+    let unknown = parse(log().replace("busbw #wrong    time", "busbw jitter  time"));
     assert_eq!(unknown.rows(Perf).len(), 0);
     assert_eq!(unknown.problems()[0], "unknown_layout 1");
-    let headless = parse(ROWS);
+    let headless = parse("4000 1000 float sum -1 9.00 2.00 3.00 0 9.00 2.00 3.00 0\n");
     assert_eq!(headless.rows(Perf).len(), 0);
-    assert_eq!(headless.show(Problems, "code line count"), ["row_without_header 1 2"]);
+    assert_eq!(headless.show(Problems, "code line count"), ["row_without_header 1 1"]);
 }
 
 #[test]

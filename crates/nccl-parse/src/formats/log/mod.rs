@@ -41,7 +41,7 @@ pub(super) fn read(input: &mut Input, output: &mut Output) -> Claim {
         return Claim::Declined;
     }
     let mut log = Log {
-        tests: TextReader::default(),
+        tests: TextReader::for_file(output.sink.file()),
         nccl: NcclReader::default(),
         ras: RasReader::default(),
         foreign: ForeignReaders::for_file(output.sink.file()),

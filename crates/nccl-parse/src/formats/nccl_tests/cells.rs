@@ -3,7 +3,9 @@
 //! Other output can follow any part without a blank, so a part's last cell is read as a prefix.
 //! Each function leaves the cursor alone unless the whole part is there.
 
-use super::layout::Layout;
+use chrono::NaiveDateTime;
+
+use super::layout::{HalfGaps, Layout, TrailerColumns};
 use super::row::{self, Check, Half, REDOPS, Row, Spread, Time, Trailer};
 use crate::text::number::{float, local_time, split_digits, unsigned};
 use crate::text::words::Words;
@@ -48,6 +50,8 @@ pub(super) fn labels(cursor: &mut Words, layout: &Layout) -> Option<Row> {
     let dtype = words
         .read(|word| word.starts_with(|c: char| c.is_ascii_lowercase()).then(|| row::name(word)))?;
     let mut row = Row { size, count: Some(count), dtype, ..Row::default() };
+    let gaps = &layout.gaps.labels;
+    skip(&mut words, gaps.redop)?;
     // The cell under `redop` is blank for some collectives.
     if layout.redop && words.rest().starts_with(|c: char| c.is_ascii_lowercase()) {
         let text = words.rest();
@@ -60,19 +64,24 @@ pub(super) fn labels(cursor: &mut Words, layout: &Layout) -> Option<Row> {
         };
     }
     if layout.root {
+        skip(&mut words, gaps.root)?;
         let root = |cell: &str| if cell == "-1" { Some(-1) } else { whole_number(cell) };
         row.root = Some(last_cell(&mut words, root)??);
     }
+    skip(&mut words, gaps.end)?;
     *cursor = words;
     Some(row)
 }
 
 #[inline(always)]
-pub(super) fn half(cursor: &mut Words, layout: &Layout) -> Option<Half> {
+pub(super) fn half(cursor: &mut Words, layout: &Layout, gaps: &HalfGaps) -> Option<Half> {
     let mut words = *cursor;
     let time = if layout.v1 { words.read(|ms| float(&format!("{ms}e3"))) } else { words.float() }?;
+    skip(&mut words, gaps.algbw)?;
     let algbw = words.float()?;
+    skip(&mut words, gaps.busbw)?;
     let busbw = words.float()?;
+    skip(&mut words, gaps.check)?;
     let check = last_cell(&mut words, |cell| {
         if layout.counts_wrong {
             wrong_count(cell).map(Check::Wrong)
@@ -82,36 +91,65 @@ pub(super) fn half(cursor: &mut Words, layout: &Layout) -> Option<Half> {
     })?;
     let mut per_iteration = None;
     if layout.per_iteration {
-        let mut cell = || last_cell(&mut words, float);
+        let mut cell = |index: usize| {
+            skip(&mut words, gaps.spread[index])?;
+            last_cell(&mut words, float)
+        };
         per_iteration = Some(Box::new(Spread {
-            min_us: cell()?,
-            max_us: cell()?,
-            p99_us: cell()?,
-            cv_percent: cell()?,
+            min_us: cell(0)?,
+            max_us: cell(1)?,
+            p99_us: cell(2)?,
+            cv_percent: cell(3)?,
         }));
     }
+    skip(&mut words, gaps.end)?;
     *cursor = words;
     let time = if layout.cpu_time { Time::Launch(time) } else { Time::Operation(time) };
     Some(Half { time, algbw, busbw, check: check.unwrap_or(Check::Unchecked), per_iteration })
 }
 
-pub(super) fn trailer(cursor: &mut Words, layout: &Layout) -> Option<Trailer> {
+pub(super) fn trailer(cursor: &mut Words, columns: &TrailerColumns) -> Option<Trailer> {
     let mut words = *cursor;
     let mut trailer = Trailer::default();
-    if layout.timestamp {
-        let date = words.next()?;
-        let (time, rest) = words.rest().split_at_checked(8)?;
-        trailer.local_time = Some(local_time(date, time)?);
-        words = Words::new(rest);
+    for position in 0..columns.count {
+        if columns.timestamp && trailer.local_time.is_none() {
+            trailer.local_time = timestamp(&mut words);
+        }
+        let position = Some(position);
+        if position == columns.channels {
+            trailer.channels = last_cell(&mut words, whole_number)?;
+            continue;
+        }
+        let cell = words.next()?;
+        if position == columns.algorithm {
+            trailer.algorithm = row::tuning_name(cell);
+        } else if position == columns.protocol {
+            trailer.protocol = row::tuning_name(cell);
+        }
     }
-    if layout.tuning {
-        let mut name = || words.next().map(|word| (word != "N/A").then(|| word.to_owned()));
-        trailer.algorithm = name()?;
-        trailer.protocol = name()?;
-        trailer.channels = last_cell(&mut words, whole_number)?;
+    if columns.timestamp && trailer.local_time.is_none() {
+        trailer.local_time = Some(timestamp(&mut words)?);
     }
     *cursor = words;
     Some(trailer)
+}
+
+fn timestamp(cursor: &mut Words) -> Option<NaiveDateTime> {
+    let mut words = *cursor;
+    let date = words.next()?;
+    let (time, rest) = words.rest().split_at_checked("01:07:02".len())?;
+    let timestamp = local_time(date, time)?;
+    *cursor = Words::new(rest);
+    Some(timestamp)
+}
+
+/// Passes over the cells of unknown columns.
+#[inline(always)]
+fn skip(words: &mut Words, cells: usize) -> Option<()> {
+    for _ in 0..cells {
+        words.next()?;
+    }
+    Some(())
 }
 
 /// Whether a row's last cell is sure to be whole although the file ends right after it.
@@ -120,8 +158,9 @@ pub(super) fn ends_surely(text: &str, layout: &Layout) -> bool {
     let ends_in_exponent = matches!(cell.as_bytes(), [.., b'e', b'+' | b'-', _, _] | [.., b'*']);
     match layout {
         _ if cell.is_empty() || cell == "N/A" => true,
-        Layout { tuning: true, .. } => false,
-        Layout { timestamp: true, .. } => true,
+        // An unknown last column is not kept, so a cut in it does no harm.
+        _ if layout.trailer.count > 0 => !layout.trailer.ends_with_known(),
+        _ if layout.trailer.timestamp => true,
         Layout { per_iteration: true, .. } => matches!(cell.as_bytes(), [.., b'.', _, _]),
         _ => ends_in_exponent || (layout.counts_wrong && cell == "0"),
     }

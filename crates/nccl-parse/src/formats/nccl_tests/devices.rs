@@ -54,12 +54,20 @@ impl Device {
         }
         device.device = Some(words.unsigned()?);
         device.bus_id = Some(words.next()?.strip_prefix('[')?.strip_suffix(']')?.to_owned());
-        let gpu = words.rest().trim_end_matches([' ', '\t', '`', '|']);
+        let gpu = without_serial(words.rest().trim_end_matches([' ', '\t', '`', '|']));
         // A process's list is capped at 2,048 bytes, and the next one's may follow in mid-line.
         if !gpu.is_empty() && !gpu.contains('#') {
             device.gpu = Some(share(gpu, previous.and_then(|previous| previous.gpu.as_ref())));
         }
         Some(device)
+    }
+}
+
+/// A fork prints `MODEL#SERIAL`, which would make each GPU a model of its own.
+pub(super) fn without_serial(gpu: &str) -> &str {
+    match gpu.split_once('#') {
+        Some((model, serial)) if !serial.is_empty() && !serial.contains(' ') => model.trim_end(),
+        _ => gpu,
     }
 }
 

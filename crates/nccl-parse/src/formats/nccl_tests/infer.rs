@@ -90,12 +90,18 @@ impl<'a> Evidence<'a> {
         let Some(layout) = self.layout else {
             return collective != AllReduceBias && collective != Alltoallv;
         };
+        if layout.is_untyped {
+            // These are all that mscclpp-test has.
+            return matches!(collective, AllReduce | AllGather | Alltoall | Sendrecv);
+        }
         let reduces = matches!(collective, AllReduce | Reduce | ReduceScatter);
         let redop_fits = match self.row.redop.as_deref() {
             Some("none") => !reduces && !matches!(collective, Hypercube | Alltoallv),
             Some(_) => reduces || (collective == Sendrecv && layout.counts_wrong),
             // NVIDIA's alltoallv is new enough to name itself.
             None if layout.counts_wrong => !reduces && (collective != Alltoallv || self.rccl),
+            // Only its heading tells a blank cell from no column.
+            None if layout.is_inferred => !reduces && collective != Alltoallv,
             None if layout.redop => collective == Alltoall,
             None if layout.v1 => matches!(collective, AllGather | Broadcast),
             None => !reduces && !matches!(collective, Alltoall | Alltoallv | AllReduceBias),
@@ -136,7 +142,8 @@ impl<'a> Evidence<'a> {
         let others_share = AllGather.bus_factor(nranks);
         let is_old_table = self.layout.is_some_and(|layout| !layout.counts_wrong);
         // These leave a rank's own share out of algbw already.
-        let is_net_of_own_share = || self.ratio_is(1.0) && self.algbw_is(others_share);
+        let is_net_of_own_share =
+            || self.ratio_is(1.0) && self.half.algbw_is(others_share, self.row.size);
         match collective {
             Hypercube => nranks.count_ones() == 1 && is_net_of_own_share(),
             AllGather | ReduceScatter if is_old_table => {
@@ -150,12 +157,5 @@ impl<'a> Evidence<'a> {
         let Half { algbw, busbw, .. } = *self.half;
         (busbw - factor * algbw).abs()
             <= bandwidth_rounding(busbw) + factor * bandwidth_rounding(algbw)
-    }
-
-    fn algbw_is(&self, part_of_rate: f64) -> bool {
-        let error = bandwidth_rounding(self.half.algbw);
-        self.half.rate_range(self.row.size).is_none_or(|(low, high)| {
-            (low * part_of_rate - error..=high * part_of_rate + error).contains(&self.half.algbw)
-        })
     }
 }

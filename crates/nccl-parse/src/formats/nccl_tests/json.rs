@@ -4,11 +4,11 @@ use memchr::memmem::find;
 use nccl_analysis::Collective;
 use serde_json::Value;
 
-use super::devices::Device;
+use super::devices::{Device, without_serial};
 use super::infer::from_program;
 use super::launch::{End, Launch, SavedAs};
 use super::parameters::{Parameters, library_version};
-use super::row::{self, Check, Half, Row, Spread, Time};
+use super::row::{self, Check, Half, Row, Spread, Time, Trailer};
 use super::{codes, write};
 use crate::format::{Claim, Kind, Output};
 use crate::formats::document::Document;
@@ -130,7 +130,7 @@ fn device(entry: &Value) -> Option<Device> {
         host: text("hostname").map(Into::into),
         device: integer(&entry["device"]),
         bus_id: text("device_hex").map(Into::into),
-        gpu: text("device_info").map(Into::into),
+        gpu: text("device_info").map(without_serial).map(Into::into),
     })
 }
 
@@ -143,10 +143,22 @@ fn measured(entry: &Value) -> Option<Row> {
         root: integer(&entry["root"]),
         out_of_place: half(&entry["out_of_place"], &entry["out_of_place_per_iter"]),
         in_place: half(&entry["in_place"], &entry["in_place_per_iter"]),
+        trailer: tuning(&entry["tuning"]).map(Box::new),
         ..Row::default()
     };
     let given = ["out_of_place", "in_place"].iter().filter(|key| !entry[**key].is_null()).count();
     (given > 0 && row.halves().count() == given).then_some(row)
+}
+
+/// What `-U 1` adds to a result.
+fn tuning(cells: &Value) -> Option<Trailer> {
+    let name = |key: &str| cells[key].as_str().map(str::trim).and_then(row::tuning_name);
+    cells.is_object().then(|| Trailer {
+        algorithm: name("algo"),
+        protocol: name("proto"),
+        channels: integer(&cells["#channels"]).filter(|&channels| channels >= 0),
+        local_time: None,
+    })
 }
 
 fn half(cells: &Value, per_iteration: &Value) -> Option<Half> {

@@ -22,6 +22,8 @@ pub(super) enum Marker<'a> {
     /// The whole line in which NCCL or RCCL states its version.
     LibraryBanner(&'a str),
     Name(&'a str),
+    /// The last line names the program again.
+    Concluded(&'a str),
     Parameters(Parameters),
     Blocking,
     ParallelInit,
@@ -59,11 +61,17 @@ impl<'a> Marker<'a> {
             "size" | "bytes" if Layout::begins(text) => Marker::Headings(text),
             "out-of-place" if text.contains("in-place") => Marker::Placements(Placements::Both),
             "out-of-place" => Marker::Placements(Placements::OutOfPlace),
+            "in-place" if text.contains("out-of-place") => {
+                Marker::Placements(Placements::BothInPlaceFirst)
+            }
             "in-place" => Marker::Placements(Placements::InPlace),
             "nThread" | "nThread:" | "nThreads:" => Marker::Parameters(parameters::parse(text)?),
             // Without the hash, these two words are no proof of nccl-tests.
             "Using" if is_comment && after("Using devices")?.is_empty() => Marker::UsingDevices,
-            "Collective" => Marker::Name(after("Collective test starting:")?.next()?),
+            "Collective" => match after("Collective test starting:") {
+                Some(mut rest) => Marker::Name(rest.next()?),
+                None => Marker::Concluded(after("Collective test concluded:")?.next()?),
+            },
             "nccl-tests" | "rccl-tests" => version(text)?,
             "rccl-tests:" => Marker::RcclBuild(after("rccl-tests: Version")?.next()?),
             "NCCL" | "RCCL" if banner_version(text).is_some() => Marker::LibraryBanner(text),
@@ -87,6 +95,13 @@ impl<'a> Marker<'a> {
             "Parallel" if after("Parallel Init Enabled:").is_some() => Marker::ParallelInit,
             "Testing" if text.trim_end().ends_with("cycle.") => Marker::Cycle,
             "error:" if is_comment => Marker::LastError(after("error:")?.rest().trim_end()),
+            // Forks drop, rename and add parameters, but keep the sweep.
+            first
+                if (is_comment || first.starts_with("nGpus") || first == "minBytes")
+                    && text.contains("minBytes") =>
+            {
+                Marker::Parameters(parameters::parse(text).filter(Parameters::has_sweep)?)
+            }
             _ => return None,
         })
     }

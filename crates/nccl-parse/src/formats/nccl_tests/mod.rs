@@ -9,6 +9,7 @@ mod cells;
 mod codes;
 mod cycles;
 mod devices;
+mod headless;
 mod infer;
 pub(super) mod json;
 mod launch;
@@ -22,6 +23,7 @@ mod rccl_records;
 mod row;
 mod table_text;
 mod text_reader;
+mod untyped;
 mod write;
 
 pub(super) use devices::HostProcess;

@@ -66,6 +66,11 @@ impl OpenLaunch {
         self.count(Part::OutOfBounds).max(self.count(Part::Average)) >= self.copies()
     }
 
+    /// Whether its rows came without headings.
+    pub fn is_headless(&self) -> bool {
+        self.launch.layout.is_some_and(|layout| layout.is_inferred)
+    }
+
     fn resembles(&self, other: &OpenLaunch) -> bool {
         fn agree<T: PartialEq>(first: &Option<T>, second: &Option<T>) -> bool {
             first.is_none() || second.is_none() || first == second
@@ -263,7 +268,10 @@ impl OpenLaunches {
         let Some(mut open) = self.open.pop_front() else { return };
         open.close_row(Sequel::Unknown, output);
         let copies = open.copies();
-        if open.count(Part::OutOfBounds) > 0 && open.launch.averages.len() as i64 >= copies {
+        // mscclpp-test prints no average.
+        let is_untyped = open.launch.layout.is_some_and(|layout| layout.is_untyped);
+        let has_last_line = is_untyped || open.launch.averages.len() as i64 >= copies;
+        if open.count(Part::OutOfBounds) > 0 && has_last_line {
             open.launch.end = End::Reached;
         }
         open.launch.copies = open.launch.copies.max(copies);

@@ -19,13 +19,21 @@ pub(super) struct Parameters {
     pub unalign: Option<i64>,
 }
 
+impl Parameters {
+    pub fn has_sweep(&self) -> bool {
+        let has_step = self.step_factor.is_some() || self.step_bytes.is_some();
+        self.min_bytes.is_some() && self.max_bytes.is_some() && has_step
+    }
+}
+
 /// Reads `nThread 1 nGpus 1 minBytes 8 maxBytes 1024 step: 2(factor) warmup iters: 5 …`.
 pub(super) fn parse(text: &str) -> Option<Parameters> {
     let mut parameters = Parameters::default();
     let mut words = Words::new(text);
     let mut previous = "";
     while let Some(word) = words.next() {
-        let key = word.trim_end_matches(':');
+        // A fork may add a remark, as in `nGpus(perProc)`.
+        let key = word.split(['(', ':']).next().unwrap_or(word);
         let field = match (previous, key) {
             (_, "nThread" | "nThreads") => &mut parameters.nthreads,
             (_, "nGpus") => &mut parameters.ngpus,

@@ -43,6 +43,11 @@ pub(super) fn name(word: &str) -> Name {
     known.map_or_else(|| Cow::Owned(word.to_owned()), Cow::Borrowed)
 }
 
+/// An algorithm's or a protocol's name, unless the library reported none.
+pub(super) fn tuning_name(cell: &str) -> Option<String> {
+    (!cell.is_empty() && cell != "N/A").then(|| cell.to_owned())
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Row {
     pub line: Option<i64>,
@@ -50,6 +55,7 @@ pub(super) struct Row {
     pub cycle: Option<i64>,
     pub size: i64,
     pub count: Option<i64>,
+    /// Empty where the table has no such column.
     pub dtype: Name,
     pub redop: Option<Name>,
     pub root: Option<i64>,
@@ -147,6 +153,14 @@ impl Half {
         let error = if us.fract() == 0.0 { time_rounding(us).max(0.5) } else { time_rounding(us) };
         let rate = |us: f64| size as f64 / us.max(f64::MIN_POSITIVE) / 1e3;
         Some((rate(us + error), rate(us - error)))
+    }
+
+    /// Whether algbw is this part of `size ÷ time`, as far as the digits tell.
+    pub fn algbw_is(&self, part_of_rate: f64, size: i64) -> bool {
+        let error = bandwidth_rounding(self.algbw);
+        self.rate_range(size).is_none_or(|(low, high)| {
+            (low * part_of_rate - error..=high * part_of_rate + error).contains(&self.algbw)
+        })
     }
 
     /// Whether these numbers can have been measured for a message of this size.

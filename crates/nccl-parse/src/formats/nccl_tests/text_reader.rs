@@ -6,23 +6,28 @@
 use std::collections::BTreeSet;
 
 use super::devices::{Device, Extent, HostProcess};
+use super::headless::HeadlessRows;
 use super::infer::from_program;
 use super::launch::Sequel;
 use super::layout::{Layout, Placements};
 use super::marker::{Failure, Marker};
-use super::open_launches::{NCCL_TESTS, OpenLaunches, Part};
-use super::table_text::{TableText, has_measurements};
+use super::open_launches::{OpenLaunches, Part};
+use super::table_text::TableText;
 use super::{cells, codes};
 use crate::format::Output;
 use crate::problem::quote;
 use crate::record::{self, Record, possible_host};
 use crate::text::piece::{Ending, Piece};
-use crate::text::prefix::Stream;
+use crate::text::prefix::{self, Stream};
+use crate::text::source_code;
 use crate::text::words::{is_padded, skip_blanks};
 
 #[derive(Default)]
 pub(crate) struct TextReader {
     launches: OpenLaunches,
+    headless: HeadlessRows,
+    /// The file is source code, whose tables are samples and open no launch.
+    only_quotes: bool,
     /// Hosts whose names start with a digit, and so cannot be told from a cell that they touch.
     numeric_hosts: BTreeSet<String>,
     /// What the line above the coming headings said.
@@ -38,6 +43,10 @@ pub(crate) enum Rest<'a> {
 }
 
 impl TextReader {
+    pub fn for_file(path: &str) -> Self {
+        Self { only_quotes: source_code::is_program(path), ..Self::default() }
+    }
+
     /// Takes what belongs to a test.
     pub fn read<'a>(&mut self, piece: Piece<'a>, output: &mut Output) -> Rest<'a> {
         if piece.ending == Ending::Newline
@@ -87,7 +96,7 @@ impl TextReader {
             self.library_banner(record.message, host, piece.stream);
         }
         // A record without its line end leaves the test's next line glued to it.
-        if let Some(marker) = Marker::find(record.message) {
+        if let Some(marker) = Marker::find(record.message).filter(|_| !self.only_quotes) {
             self.marker(marker, piece, output);
         } else if is_padded(record.message)
             && let Some(text) = cells::find_row(record.message)
@@ -107,12 +116,13 @@ impl TextReader {
         self.launches.number_of(stream, process)
     }
 
-    pub fn finish(self, output: &mut Output) {
+    pub fn finish(mut self, output: &mut Output) {
+        self.headless.give_up_waiting(output);
         self.launches.finish(output);
     }
 
     fn own_text(&mut self, piece: Piece, output: &mut Output) {
-        let Some(first) = piece.text.bytes().next() else { return };
+        let Some(first) = piece.text.bytes().next().filter(|_| !self.only_quotes) else { return };
         if !first.is_ascii_digit()
             && let Some(marker) = Marker::parse(piece.text)
         {
@@ -129,7 +139,8 @@ impl TextReader {
         } else if let Some(text) = cells::find_row(piece.text)
             && !self.row(Piece { text, ..piece }, output)
         {
-            report_headless(Piece { text, ..piece }, output);
+            self.revision += 1;
+            self.headless.read(Piece { text, ..piece }, &mut self.launches, output);
         }
     }
 
@@ -139,7 +150,9 @@ impl TextReader {
             return false;
         };
         let Some(table) = &mut open.table else { return false };
-        let taken = table.feed(piece, &mut open.launch, &mut output.problems);
+        let text = prefix::without_repeats(piece.text, piece.stream);
+        let taken =
+            table.feed(Piece { text: &text, ..piece }, &mut open.launch, &mut output.problems);
         self.launches.spill(output);
         taken
     }
@@ -211,6 +224,7 @@ impl TextReader {
 
     fn marker(&mut self, marker: Marker, piece: Piece, output: &mut Output) {
         let Piece { stream, line, .. } = piece;
+        self.headless.give_up_waiting(output);
         let launches = &mut self.launches;
         self.revision += 1;
         match marker {
@@ -274,6 +288,9 @@ impl TextReader {
                         open.launch.rccl = true;
                         open.launch.tests_version.get_or_insert_with(|| version.to_owned());
                     }
+                    Marker::Concluded(program) if open.launch.named.is_none() => {
+                        open.launch.named = from_program(program).map(str::to_owned);
+                    }
                     Marker::Blocking => open.launch.blocking = Some(true),
                     Marker::ParallelInit => open.launch.parallel_init = Some(true),
                     Marker::ReducedMaxBytes(bytes) => open.launch.reduced_max_bytes = Some(bytes),
@@ -318,29 +335,24 @@ impl TextReader {
             });
         };
         match &mut layout {
-            None => doubt("these headings are not all known, so their rows are left out"),
+            None => doubt(
+                "these headings do not name time, algbw, busbw and a check for one or two placements, \
+                 so their rows are left out",
+            ),
             Some(layout) if layout.halves == 1 => {
                 layout.in_place_first = placements == Some(Placements::InPlace);
                 if placements.is_none() && !layout.v1 {
                     doubt("no banner says which placement this table holds; read as out-of-place");
                 }
             }
-            Some(_) => {}
+            Some(layout) => {
+                // mscclpp-test's order holds even where its banner was not pasted.
+                layout.in_place_first = placements.map_or(layout.is_untyped, |placements| {
+                    placements == Placements::BothInPlaceFirst
+                });
+            }
         }
         open.launch.layout = layout;
         open.table = layout.map(TableText::new);
-    }
-}
-
-/// Counts a row that has no headings above it. Its cells alone do not say what they hold.
-fn report_headless(piece: Piece, output: &mut Output) {
-    if has_measurements(piece.text) {
-        output.kind = Some(NCCL_TESTS);
-        output.problems.add(codes::ROW_WITHOUT_HEADER, Some(piece.line), || {
-            format!(
-                "expected the headings \"# size count type …\" above this row, and left it out: {}",
-                quote(piece.text)
-            )
-        });
     }
 }

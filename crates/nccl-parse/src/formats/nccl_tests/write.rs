@@ -194,7 +194,7 @@ fn measurements(row: &Row) -> PerfRow<'_> {
         line: row.line,
         size_bytes: Some(row.size),
         count: row.count,
-        dtype: Some(&row.dtype),
+        dtype: Some(&*row.dtype).filter(|dtype| !dtype.is_empty()),
         redop: row.redop.as_deref(),
         root: row.root,
         time_us: out_of_place.and_then(Half::time_us),

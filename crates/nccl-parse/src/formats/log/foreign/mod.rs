@@ -21,7 +21,6 @@ mod sweep;
 mod torch;
 mod writer;
 
-use std::path::Path;
 use std::sync::LazyLock;
 
 use line::ForeignLine;
@@ -34,12 +33,7 @@ use crate::format::{Claim, Output};
 use crate::text::pattern::pattern;
 use crate::text::piece::Piece;
 use crate::text::prefix::next_tag;
-
-/// Programs, their tests and their manuals spell out failures that have not happened.
-const QUOTING_EXTENSIONS: [&str; 18] = [
-    "c", "cc", "cpp", "cu", "cuh", "go", "h", "hpp", "java", "js", "py", "pyi", "rs", "sbatch",
-    "sh", "ts", "md", "rst",
-];
+use crate::text::source_code;
 
 /// A line is offered to these in turn, until one takes it.
 fn all_readers() -> Vec<Box<dyn Reader>> {
@@ -80,11 +74,11 @@ pub(super) struct ForeignReaders {
 
 impl ForeignReaders {
     pub fn for_file(path: &str) -> Self {
-        let extension = Path::new(path).extension().and_then(|extension| extension.to_str());
         Self {
             readers: all_readers(),
             repeats: Repeats::default(),
-            only_quotes: extension.is_some_and(|name| QUOTING_EXTENSIONS.contains(&name)),
+            // Programs, their tests and their manuals spell out failures that have not happened.
+            only_quotes: source_code::is_program(path) || source_code::is_manual(path),
             wanted_until: 0,
         }
     }

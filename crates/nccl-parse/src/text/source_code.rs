@@ -1,0 +1,25 @@
+//! Files that quote output and are none: programs, their tests and their manuals.
+//!
+//! They are told by name, because a sample in a string looks exactly like the real thing.
+
+use std::path::Path;
+
+const PROGRAM_EXTENSIONS: [&str; 16] = [
+    "c", "cc", "cpp", "cu", "cuh", "go", "h", "hpp", "java", "js", "py", "pyi", "rs", "sbatch",
+    "sh", "ts",
+];
+
+const MANUAL_EXTENSIONS: [&str; 2] = ["md", "rst"];
+
+pub(crate) fn is_program(path: &str) -> bool {
+    has_extension(path, &PROGRAM_EXTENSIONS)
+}
+
+pub(crate) fn is_manual(path: &str) -> bool {
+    has_extension(path, &MANUAL_EXTENSIONS)
+}
+
+fn has_extension(path: &str, extensions: &[&str]) -> bool {
+    let extension = Path::new(path).extension().and_then(|extension| extension.to_str());
+    extension.is_some_and(|name| extensions.contains(&name))
+}

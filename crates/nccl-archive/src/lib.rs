@@ -1,7 +1,7 @@
 //! Scans folders of NCCL result files in parallel, and archives them as Parquet.
 //!
 //! [`Sources::find`] lists and labels files. [`Sources::scan`] parses them into Arrow batches, and
-//! [`ingest()`] writes their tables to an [`Archive`].
+//! [`ingest()`] writes their tables to an [`Archive`]. [`merge()`] adds one archive to another.
 //!
 //! ```no_run
 //! use nccl_archive::nccl_parse::{Request, Table};
@@ -37,7 +37,7 @@ mod scan;
 
 pub use archive::{Archive, Compacted, compact};
 pub use error::{Cause, Error, Result};
-pub use ingest::{IgnoredLabel, Ingest, IngestOptions, Ingested, Staged, Task, ingest};
+pub use ingest::{IgnoredLabel, Ingest, IngestOptions, Ingested, Staged, Task, ingest, merge};
 pub use labels::Labels;
 pub use nccl_parse;
 pub use scan::Scan;

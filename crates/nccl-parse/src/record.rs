@@ -100,8 +100,29 @@ pub(crate) fn find_nameless(text: &str) -> Option<Record<'_>> {
     };
     // Prose may quote these words too, but not after a device's number or a source line's.
     let follows_number = head.trim_end_matches([' ', ']']).ends_with(|c: char| c.is_ascii_digit());
-    let is_record = head.is_empty() || (follows_number && head.contains([':', ']']));
+    let is_torn_head = head.contains(']') && head.chars().all(|c| "0123456789:[] ".contains(c));
+    let is_torn_event = head.len() < 2 && message.contains(" - Init ");
+    let is_record = head.is_empty()
+        || is_torn_head
+        || is_torn_event
+        || (follows_number && head.contains([':', ']']));
     is_record.then_some(Record { lead: "", pid: None, tid: None, head, level, message })
+}
+
+/// A record within another's message, of whose head only `[DEV]` and perhaps some digits are left.
+#[inline]
+pub(crate) fn find_torn(text: &str) -> Option<Record<'_>> {
+    let mark = find_mark(text.as_bytes())?;
+    let (lead, device) = text[..mark.start].strip_suffix(']')?.rsplit_once('[')?;
+    unsigned(device)?;
+    Some(Record {
+        lead,
+        pid: None,
+        tid: None,
+        head: &text[lead.len()..mark.end],
+        level: mark.level,
+        message: text[mark.end..].trim_start_matches(' '),
+    })
 }
 
 /// The time in the `[2025-10-16 10:30:08] ` with which `text` ends. It may have a fraction.

@@ -84,7 +84,25 @@ pub(crate) fn ingest(
 ) -> PyResult<Ingested> {
     let options = settings.into();
     let report =
-        watched(py, &watch, |watch| nccl_archive::ingest(&sources.0, archive, options, watch))?;
+        watched(py, &watch, |watch| nccl_archive::ingest(&sources.found, archive, options, watch))?;
+    Ok(report.into())
+}
+
+/// Ingests the sources that are archives.
+#[pyfunction]
+pub(crate) fn merge(
+    py: Python,
+    sources: &Sources,
+    archive: PathBuf,
+    settings: Settings,
+    watch: Py<PyAny>,
+) -> PyResult<Ingested> {
+    let options: IngestOptions = settings.into();
+    let archives = sources.found.archives();
+    let labelling = sources.labelling.as_ref();
+    let report = watched(py, &watch, |watch| {
+        nccl_archive::merge(archives, labelling, archive, &options, watch)
+    })?;
     Ok(report.into())
 }
 
@@ -128,7 +146,7 @@ impl Ingest {
     ) -> PyResult<Self> {
         let options = settings.into();
         let ingest =
-            detached(py, || nccl_archive::Ingest::plan(&sources.0, archive, options, workers))?;
+            detached(py, || nccl_archive::Ingest::plan(&sources.found, archive, options, workers))?;
         Ok(Self(Some(ingest)))
     }
 

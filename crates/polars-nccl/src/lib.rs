@@ -30,7 +30,7 @@ mod _native {
     #[pymodule_export]
     use crate::expressions::collective_name;
     #[pymodule_export]
-    use crate::ingest::{Ingest, ingest, run_task};
+    use crate::ingest::{Ingest, ingest, merge, run_task};
     #[pymodule_export]
     use crate::model::{Search, predict};
     #[pymodule_export]

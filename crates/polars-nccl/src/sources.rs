@@ -23,7 +23,10 @@ const LEAST_HEAD_ROWS: usize = 1 << 10;
 const MOST_HEAD_ROWS: usize = 1 << 14;
 
 #[pyclass(frozen)]
-pub(crate) struct Options(pub nccl_archive::Options);
+pub(crate) struct Options {
+    native: nccl_archive::Options,
+    has_labels: bool,
+}
 
 #[derive(IntoPyObject)]
 struct Labels {
@@ -43,6 +46,7 @@ impl Options {
         npkit_events: Option<PathBuf>,
         storage: &Storage,
     ) -> PyResult<Self> {
+        let has_labels = !patterns.is_empty() || !tags.is_empty();
         let mut options = nccl_archive::Options::default().storage(storage.0.clone());
         for pattern in patterns {
             options = options.label(pattern);
@@ -53,62 +57,68 @@ impl Options {
         if let Some(events) = npkit_events {
             options = options.npkit_events(events).map_err(exception)?;
         }
-        Ok(Self(options))
+        Ok(Self { native: options, has_labels })
     }
 
     fn label(&self, paths: Vec<String>) -> PyResult<Labels> {
-        let labels = nccl_archive::Labels::of(&paths, &self.0).map_err(exception)?;
+        let labels = nccl_archive::Labels::of(&paths, &self.native).map_err(exception)?;
         Ok(Labels { names: labels.names, values: labels.values, unmatched: labels.unmatched })
     }
 }
 
 #[pyclass(frozen)]
-pub(crate) struct Sources(pub nccl_archive::Sources);
+pub(crate) struct Sources {
+    pub found: nccl_archive::Sources,
+    /// What labels the files of archives anew, if any pattern or tag was given.
+    pub labelling: Option<nccl_archive::Options>,
+}
 
 #[pymethods]
 impl Sources {
     #[new]
     fn new(py: Python, sources: Vec<PathBuf>, options: &Options) -> PyResult<Self> {
-        detached(py, || nccl_archive::Sources::find(&sources, &options.0)).map(Self)
+        let found = detached(py, || nccl_archive::Sources::find(&sources, &options.native))?;
+        Ok(Self { found, labelling: options.has_labels.then(|| options.native.clone()) })
     }
 
     #[getter]
     fn labels(&self) -> &[String] {
-        self.0.labels()
+        self.found.labels()
     }
 
     #[getter]
     fn unmatched_patterns(&self) -> &[String] {
-        self.0.unmatched_patterns()
+        self.found.unmatched_patterns()
     }
 
     #[getter]
     fn file_count(&self) -> usize {
-        self.0.file_count()
+        self.found.file_count()
     }
 
     #[getter]
     fn dump_count(&self) -> usize {
-        self.0.dump_count()
+        self.found.dump_count()
     }
 
     #[getter]
     fn archives(&self) -> Vec<Archive> {
-        self.0.archives().iter().cloned().map(Archive).collect()
+        self.found.archives().iter().cloned().map(Archive).collect()
     }
 
     /// `file`, `file_id` and the labels of each file, without reading any.
     fn listing(&self, py: Python) -> PyResult<Batches> {
-        detached(py, || self.0.listing()).map(Batches)
+        detached(py, || self.found.listing()).map(Batches)
     }
 
     /// The same, with only these files of the listing.
     fn only(&self, file_ids: Vec<i64>) -> Self {
-        Self(self.0.only(&file_ids.into_iter().collect()))
+        let found = self.found.only(&file_ids.into_iter().collect());
+        Self { found, labelling: self.labelling.clone() }
     }
 
     fn any_recognised(&self, py: Python) -> PyResult<bool> {
-        detached(py, || self.0.any_recognised())
+        detached(py, || self.found.any_recognised())
     }
 
     /// `tables` gives each wanted table's columns, or `None` for all of them.
@@ -126,10 +136,10 @@ impl Sources {
             };
         }
         let scan = detached(py, || match limit {
-            Some(rows) => {
-                self.0.scan_head(request.batch_rows(rows.clamp(LEAST_HEAD_ROWS, MOST_HEAD_ROWS)))
-            }
-            None => self.0.scan(request),
+            Some(rows) => self
+                .found
+                .scan_head(request.batch_rows(rows.clamp(LEAST_HEAD_ROWS, MOST_HEAD_ROWS))),
+            None => self.found.scan(request),
         })?;
         Ok(Scan(Mutex::new(scan)))
     }

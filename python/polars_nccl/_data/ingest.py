@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections import Counter
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -61,7 +62,8 @@ def ingest(
     Parameters
     ----------
     source
-        A file, folder, glob or object-store URL, or a list of them.
+        A file, folder, glob, archive or object-store URL, or a list of them. An archive is
+        merged, with its labels.
     archive
         An archive's path or URL, or an empty or missing folder in which to start one.
     executor
@@ -91,24 +93,50 @@ def ingest(
         commit_seconds=None,
         storage=dataset.storage.native,
     )
-    if executor is None:
-        report = _native.ingest(dataset.files, location, settings, dataset.progress)
-    else:
-        under_way = _native.Ingest(dataset.files, location, settings, TASKS)
-        try:
-            distribute(under_way, executor, dataset.storage.options, dataset.progress)
-        finally:
-            report = under_way.close()
-    if report["problems"]:
-        problems = pl.concat(pl.DataFrame(batch) for batch in report["problems"])
+    reports = []
+    # Archives come first, so that a file that is also there raw keeps its archived labels.
+    if dataset.archives:
+        reports.append(_merge(dataset, location, settings))
+    if dataset.files.file_count:
+        reports.append(_parse(dataset, location, settings, executor))
+    if batches := [batch for report in reports for batch in report["problems"]]:
+        problems = pl.concat(pl.DataFrame(batch) for batch in batches)
         dataset.reporter.report(problems.sort("file", maintain_order=True))
-    _warn_of_ignored(report["ignored_labels"])
+    _warn_of_ignored([label for report in reports for label in report["ignored_labels"]])
+    rows: Counter[str] = Counter()
+    for report in reports:
+        rows.update(report["rows"])
     return IngestReport(
-        added=report["added"],
-        replaced=report["replaced"],
-        skipped=report["skipped"],
-        rows=report["rows"],
+        added=sum(report["added"] for report in reports),
+        replaced=sum(report["replaced"] for report in reports),
+        skipped=sum(report["skipped"] for report in reports),
+        rows=dict(rows),
     )
+
+
+def _merge(dataset: Dataset, location: str, settings: SimpleNamespace) -> _native._Ingested:
+    """Ingests the sources that are archives."""
+    if dataset.reporter.strict:
+        # A merge commits as it goes, so any problem, also of a raw file, must be raised before.
+        dataset.collect({"problems": None})
+    report = _native.merge(dataset.files, location, settings, dataset.progress)
+    if report["added"] or report["replaced"]:
+        dataset.report_archived(["files"])
+    return report
+
+
+def _parse(
+    dataset: Dataset, location: str, settings: SimpleNamespace, executor: Executor | None
+) -> _native._Ingested:
+    """Ingests the raw files."""
+    if executor is None:
+        return _native.ingest(dataset.files, location, settings, dataset.progress)
+    under_way = _native.Ingest(dataset.files, location, settings, TASKS)
+    try:
+        distribute(under_way, executor, dataset.storage.options, dataset.progress)
+    finally:
+        report = under_way.close()
+    return report
 
 
 def _warn_of_ignored(labels: list[_native._IgnoredLabel]) -> None:

@@ -170,6 +170,11 @@ impl Ledger {
         self.records_by_part.values().flatten()
     }
 
+    /// `part` is as [`DataFile::part`] gives it.
+    pub fn records_of_part(&self, part: &str) -> &[Record] {
+        self.records_by_part.get(part).map(Vec::as_slice).unwrap_or_default()
+    }
+
     /// For each file that need not be read again, the file whose rows stand for it.
     pub fn settled_holders(&self) -> HashMap<i64, i64> {
         let mut holders = HashMap::new();

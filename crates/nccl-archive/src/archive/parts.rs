@@ -37,16 +37,27 @@ impl Rewrite<'_> {
     /// Each file is added to `written` as soon as it exists, so that the caller can discard it after
     /// a failure.
     pub fn write(&self, store: &dyn Store, part: &str, written: &mut Vec<DataFile>) -> Result<()> {
+        self.copy(store, store, part, written)
+    }
+
+    /// Like [`Rewrite::write`], for files that lie in another archive.
+    pub fn copy(
+        &self,
+        source: &dyn Store,
+        target: &dyn Store,
+        part: &str,
+        written: &mut Vec<DataFile>,
+    ) -> Result<()> {
         let mut tables = BTreeMap::<&str, Vec<&DataFile>>::new();
         for file in self.files {
             tables.entry(file.table()).or_default().push(file);
         }
         for (table, files) in tables {
-            let place = store.locate(table);
+            let place = source.locate(table);
             let readers: Vec<DataReader> =
-                files.iter().map(|file| data::read(store, file)).collect::<Result<_>>()?;
+                files.iter().map(|file| data::read(source, file)).collect::<Result<_>>()?;
             let schema = self.union_schema(&readers).map_err(Error::damaged(&place))?;
-            let mut writer = DataWriter::new(store, table, part, Arc::clone(&schema))?;
+            let mut writer = DataWriter::new(target, table, part, Arc::clone(&schema))?;
             for reader in readers {
                 writer.end_group_over(OWN_GROUP_ROWS)?;
                 for batch in reader.build().map_err(Error::damaged(&place))? {

@@ -17,7 +17,7 @@ pub(crate) fn is_archive(folder: &Path) -> bool {
 /// An archive as of its latest commit when it was opened.
 #[derive(Clone)]
 pub struct Archive {
-    pub(super) log: Log,
+    pub(crate) log: Log,
 }
 
 impl Archive {

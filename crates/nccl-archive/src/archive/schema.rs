@@ -72,7 +72,7 @@ pub(super) fn adds(known: Option<&Vec<Column>>, columns: &[Column]) -> bool {
     known.is_none_or(|known| columns.iter().any(|new| known.iter().all(|old| old.name != new.name)))
 }
 
-pub(super) fn unite(schemas: &mut Schemas, additions: Schemas) {
+pub(crate) fn unite(schemas: &mut Schemas, additions: Schemas) {
     for (table, columns) in additions {
         let known = schemas.entry(table).or_default();
         // A new column goes after its neighbour, which keeps the labels together.

@@ -72,10 +72,11 @@ pub struct Ingest {
 
 impl Ingest {
     /// Opens or creates the archive, and shares the files that may be new among `workers`.
+    /// Sources that are archives are left to [`merge`](crate::merge()), which should run first.
     ///
     /// # Errors
     ///
-    /// If a source is an archive, if the place holds something else than an archive, or if the
+    /// If all sources are archives, if the place holds something else than an archive, or if the
     /// archive cannot be read or written.
     pub fn plan(
         sources: &Sources,
@@ -83,9 +84,11 @@ impl Ingest {
         options: IngestOptions,
         workers: usize,
     ) -> Result<Self> {
-        if let Some(source) = sources.archives().first() {
+        if let Some(source) = sources.archives().first()
+            && sources.file_count() == 0
+        {
             return Err(Error::Invalid(format!(
-                "{} is an archive already; to move it, copy its files",
+                "{} is an archive, which `merge` takes",
                 source.location()
             )));
         }

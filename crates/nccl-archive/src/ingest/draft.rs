@@ -113,7 +113,7 @@ impl<'a> Drafter<'a> {
         }
         draft.fresh = change.add.clone();
         self.add_ledgers(ledgers, change)?;
-        self.remove_rows(&replaced, change)?;
+        self.holdings.remove_rows(&replaced, self.plan.terms.run, change)?;
         if plan_note == PlanNote::Write && !change.add.is_empty() {
             change.add.push(self.write_plan_note()?);
         }
@@ -183,20 +183,6 @@ impl<'a> Drafter<'a> {
         results.into_iter().find_map(Result::err).map_or(Ok(()), Err)
     }
 
-    /// Replaces each part that has rows of these source files by one without them.
-    fn remove_rows(&self, file_ids: &HashSet<i64>, change: &mut Change) -> Result<()> {
-        for files in &self.holdings.parts_holding(file_ids) {
-            change.remove.extend(files.iter().map(|file| file.path.clone()));
-            let rewrite = Rewrite { files, without: file_ids, edit: None };
-            rewrite.write(
-                self.holdings.store(),
-                &new_part(self.plan.terms.run),
-                &mut change.add,
-            )?;
-        }
-        Ok(())
-    }
-
     fn write_plan_note(&self) -> Result<DataFile> {
         let run = self.plan.terms.run;
         let planned = |file: &SourceFile| Record { file_id: file.id(), run, ..Record::default() };
@@ -221,7 +207,7 @@ impl<'a> Drafter<'a> {
 }
 
 /// Gives the change the columns of every table, with its labels.
-fn declare_schemas(change: &mut Change) {
+pub(super) fn declare_schemas(change: &mut Change) {
     let request = Request::everything().labels(change.labels.clone());
     for &table in Table::ALL {
         change.schemas.insert(table.name().to_owned(), schema::columns(&request.schema(table)));

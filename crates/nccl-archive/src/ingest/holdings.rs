@@ -4,9 +4,11 @@ use std::collections::HashSet;
 
 use rayon::ThreadPool;
 
-use crate::archive::Log;
 use crate::archive::data::DataFile;
 use crate::archive::ledger::Ledger;
+use crate::archive::names::new_part;
+use crate::archive::parts::Rewrite;
+use crate::archive::{Change, Log};
 use crate::error::Result;
 use crate::storage::Store;
 use crate::work::pool_of;
@@ -32,6 +34,16 @@ impl Holdings {
     /// Catches up with the latest commit.
     pub fn sync(&mut self) -> Result<()> {
         self.ledger.sync(&mut self.log, &self.pool)
+    }
+
+    /// Replaces, in the change, each part that has rows of these source files by one without them.
+    pub fn remove_rows(&self, ids: &HashSet<i64>, run: i64, change: &mut Change) -> Result<()> {
+        for files in &self.parts_holding(ids) {
+            change.remove.extend(files.iter().map(|file| file.path.clone()));
+            let rewrite = Rewrite { files, without: ids, edit: None };
+            rewrite.write(self.store(), &new_part(run), &mut change.add)?;
+        }
+        Ok(())
     }
 
     /// The files of each part that holds rows of any of these source files.

@@ -15,6 +15,7 @@ mod history;
 mod holdings;
 mod labelling;
 mod launches;
+mod merge;
 mod plan;
 mod probe;
 mod relabel;
@@ -26,6 +27,7 @@ mod verdict;
 mod workers;
 
 pub use coordinator::{Ingest, IngestOptions};
+pub use merge::merge;
 pub use report::{IgnoredLabel, Ingested};
 pub use staged::Staged;
 pub use task::Task;

@@ -6,6 +6,7 @@
 
 mod bundle;
 mod compression;
+mod distinct;
 mod dump;
 mod entry;
 mod file;

@@ -40,6 +40,7 @@ impl Sources {
         let mut listing = find::list(&sources, &buckets)?;
         listing.entries = dump::gather(listing.entries);
         listing.entries.sort_by(|left, right| left.listed().reached.cmp(&right.listed().reached));
+        super::distinct::tell_apart(&mut listing.entries);
 
         let files = listing.entries.iter().flat_map(Entry::files);
         let paths: Vec<&str> = files.map(|file| file.reached.as_str()).collect();

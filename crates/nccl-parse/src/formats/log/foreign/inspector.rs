@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use chrono::DateTime;
 use nccl_analysis::Collective;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Number;
 
 use crate::format::{Claim, Kind, Output};
 use crate::formats::log::source::{Source, row};
@@ -13,6 +15,8 @@ use crate::table::{CallRow, Sink};
 use crate::text::piece::Piece;
 
 const NCCL_INSPECTOR: Kind = Kind::new("nccl_inspector");
+/// Far above any link, and far below what a wrapped size gives.
+const MOST_BUSBW_GBS: f64 = 1e6;
 
 #[derive(Deserialize)]
 struct Line<'a> {
@@ -20,7 +24,10 @@ struct Line<'a> {
     header: Header<'a>,
     metadata: Metadata<'a>,
     #[serde(alias = "p2p_perf")]
-    coll_perf: Perf<'a>,
+    coll_perf: Option<Perf<'a>>,
+    /// From format 4.1, a record may describe the dump or a proxy, and no operation.
+    #[serde(alias = "proxy_trace")]
+    dump_stats: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -46,8 +53,9 @@ struct Perf<'a> {
     coll: Cow<'a, str>,
     #[serde(alias = "p2p_sn")]
     coll_sn: Option<i64>,
+    /// It may be a negative number printed unsigned.
     #[serde(alias = "p2p_msg_size_bytes")]
-    coll_msg_size_bytes: i64,
+    coll_msg_size_bytes: Number,
     #[serde(alias = "p2p_exec_time_us")]
     coll_exec_time_us: Option<f64>,
     #[serde(alias = "p2p_busbw_gbs")]
@@ -65,6 +73,11 @@ pub(super) fn read(piece: Piece, output: &mut Output) -> Claim {
     }
     output.kind.get_or_insert(NCCL_INSPECTOR);
     match serde_json::from_str(text) {
+        Ok(Line { coll_perf: None, dump_stats: None, .. }) => {
+            output.problems.add(MALFORMED_JSON, Some(piece.line), || {
+                "expected coll_perf, p2p_perf or dump_stats in an Inspector record".to_owned()
+            });
+        }
         Ok(record) => write(record, piece.line, output.sink),
         Err(error) => output.problems.add(MALFORMED_JSON, Some(piece.line), || {
             format!("expected one whole Inspector record: {error}")
@@ -74,11 +87,12 @@ pub(super) fn read(piece: Piece, output: &mut Output) -> Claim {
 }
 
 fn write(record: Line, line: i64, sink: &mut Sink) {
-    let Line { header, metadata, coll_perf: perf } = record;
+    let Line { header, metadata, coll_perf: Some(perf), .. } = record else { return };
+    let bytes = perf.coll_msg_size_bytes.as_i64();
+    let busbw_gbs = perf.coll_busbw_gbs.filter(|&gbs| bytes.is_some() || gbs < MOST_BUSBW_GBS);
     let collective = Collective::from_logged(&perf.coll);
-    let size_bytes = collective.and_then(|collective| {
-        collective.size_of_call(perf.coll_msg_size_bytes, Some(header.n_ranks))
-    });
+    let size_bytes =
+        collective.and_then(|collective| collective.size_of_call(bytes?, Some(header.n_ranks)));
     let source = Source { test: None, line, host: Some(&metadata.hostname), pid: metadata.pid };
     sink.push(row!(CallRow from source;
         origin: Some("inspector"),
@@ -91,7 +105,7 @@ fn write(record: Line, line: i64, sink: &mut Sink) {
         root: perf.p2p_peer,
         size_bytes,
         time_us: perf.coll_exec_time_us,
-        busbw_gbs: perf.coll_busbw_gbs,
+        busbw_gbs,
         reported_at: metadata.dump_timestamp_us.and_then(DateTime::from_timestamp_micros),
     ));
 }

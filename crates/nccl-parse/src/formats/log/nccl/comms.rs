@@ -3,7 +3,7 @@
 //! A line names a communicator by its pointer, which belongs to one process and may be used again
 //! for a later one. A [`Comm`] is one rank's part of a communicator, and gives one row of `comms`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Index;
 
 use super::message::{CUT_LOG_LINE, Message, ThreadId};
@@ -63,6 +63,15 @@ struct Network {
     interfaces: Option<Vec<String>>,
 }
 
+/// What the first and the last line of one rank's initialisation both say, whoever seems to write.
+#[derive(PartialEq, Eq, Hash)]
+struct Initialisation {
+    pointer: u64,
+    rank: i64,
+    id: Option<String>,
+    color: Option<i64>,
+}
+
 /// The maps lead to indices into `all`.
 #[derive(Default)]
 pub(super) struct Comms {
@@ -75,6 +84,8 @@ pub(super) struct Comms {
     of_process: HashMap<usize, Vec<usize>>,
     /// The one that each thread last worked on.
     of_thread: HashMap<ThreadId, usize>,
+    /// Those that have started and not completed.
+    under_way: HashMap<Initialisation, usize>,
     /// By process and launch.
     networks: HashMap<(usize, Option<i64>), Network>,
 }
@@ -177,6 +188,15 @@ impl Comms {
             return self.read_mention(message, pointer, rank, output);
         }
 
+        let id = word_after(text, "commId").map(str::to_owned);
+        let initialisation =
+            Initialisation { pointer, rank, id, color: number_after(text, "color") };
+        if is_complete && let Some(index) = self.complete_torn(message, &initialisation, processes)
+        {
+            processes.note_running(self.all[index].process);
+            return;
+        }
+
         let (_, earlier) = self.at(message, pointer);
         let was_in_use =
             earlier.ended.is_some() || earlier.calls > 0 || earlier.completed == Some(true);
@@ -193,12 +213,70 @@ impl Comms {
         let comm = &mut self.all[index];
         if is_start {
             comm.started = true;
+            self.under_way.insert(initialisation, index);
         }
         comm.completed = if is_bare { None } else { Some(is_complete) };
         self.of_thread.insert(message.thread(), index);
         if is_complete {
             processes.note_running(message.process);
         }
+    }
+
+    /// Completes an initialisation that another process seems to have started, because other output
+    /// tore the head off one of its two records. Gives its index if it did.
+    fn complete_torn(
+        &mut self,
+        message: &Message,
+        initialisation: &Initialisation,
+        processes: &Processes,
+    ) -> Option<usize> {
+        let index = self.under_way.remove(initialisation)?;
+        let starter = self.all[index].process;
+        let place = (message.process, initialisation.pointer);
+        let own = self.by_pointer.get(&place).map(|&own| &self.all[own]);
+        if starter == message.process || own.is_some_and(|own| own.completed == Some(false)) {
+            return None;
+        }
+        let nnodes = own.and_then(|own| own.nnodes);
+        let start_is_torn = processes[starter].pid.is_none();
+        let end_is_torn = message.record.pid.is_none();
+        // Part of a host's name looks like another host, so then only an id is proof.
+        if !start_is_torn && !end_is_torn && initialisation.id.is_none() {
+            return None;
+        }
+        let is_named_better = processes[starter].host.len() < processes[message.process].host.len();
+        let comm = &mut self.all[index];
+        comm.completed = Some(true);
+        if is_named_better {
+            comm.process = message.process;
+            comm.test = message.source.test;
+            comm.nnodes = nnodes.or(comm.nnodes);
+            self.by_pointer.insert(place, index);
+            self.of_process.entry(message.process).or_default().push(index);
+            self.of_thread.insert(message.thread(), index);
+            self.latest.clear();
+        }
+        Some(index)
+    }
+
+    /// Counts the communicators without a writer in a log whose others have one. Those that repeat
+    /// another's rank give no row.
+    fn settle_torn(&mut self, processes: &Processes, output: &mut Output) {
+        let is_torn = |comm: &Comm| processes[comm.process].pid.is_none();
+        if self.all.iter().all(is_torn) || !self.all.iter().any(is_torn) {
+            return;
+        }
+        let member = |comm: &Comm| comm.id.clone().zip(comm.rank);
+        let whole: HashSet<(String, i64)> =
+            self.all.iter().filter(|comm| !is_torn(comm)).filter_map(member).collect();
+        for comm in self.all.iter().filter(|comm| is_torn(comm)) {
+            output.problems.add(CUT_LOG_LINE, Some(comm.line), || {
+                "a communicator's line has lost its host and process".to_owned()
+            });
+        }
+        self.all.retain(|comm| {
+            !is_torn(comm) || member(comm).is_none_or(|member| !whole.contains(&member))
+        });
     }
 
     /// Reads a line about a communicator that neither starts nor completes its initialisation.
@@ -297,6 +375,7 @@ impl Comms {
     pub fn finish(mut self, processes: &Processes, output: &mut Output) {
         self.all.retain(|comm| comm.number.is_some());
         self.all.sort_by_key(|comm| comm.number);
+        self.settle_torn(processes, output);
         let unknown_network = Network::default();
         for comm in &self.all {
             let process = &processes[comm.process];

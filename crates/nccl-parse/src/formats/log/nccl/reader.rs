@@ -92,7 +92,8 @@ impl NcclReader {
         loop {
             let process = self.processes.find(host, record.pid, piece.stream);
             let next = record::find(record.message)
-                .map(|next| (next, self.trim_host(record::possible_host(next.lead), next.pid)));
+                .map(|next| (next, self.trim_host(record::possible_host(next.lead), next.pid)))
+                .or_else(|| Some((record::find_torn(record.message)?, "")));
             let text = match next {
                 Some((next, next_host)) => {
                     record::without_closing_time(next.before_host(next_host))

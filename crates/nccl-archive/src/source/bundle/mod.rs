@@ -2,7 +2,9 @@
 //! in its place. From then on they are files like any others.
 
 mod beside;
+mod collector;
 mod contents;
+mod held;
 mod names;
 mod tar;
 mod zip;
@@ -12,8 +14,9 @@ use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
-use self::contents::{Contents, Head};
-pub(super) use self::names::without_bundle_ending;
+use self::contents::Contents;
+use self::held::{Head, MOST_HELD_BYTES, hold};
+pub(super) use self::names::{Role, without_bundle_ending};
 use super::entry::Entry;
 use super::file::{Place, SourceFile, Stat};
 use super::member::Member;
@@ -25,15 +28,6 @@ use crate::work::Control;
 /// The source that stands for standard input, and the `file` of its rows.
 pub(super) const STANDARD_INPUT: &str = "-";
 const STANDARD_INPUT_LOCATION: &str = "/dev/stdin";
-
-/// How a file that may be a bundle came to be listed.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
-    /// It is told by its content, and stands for a folder: its own name is no part of `file`.
-    WholeSource,
-    /// It is told by its name, since opening every file of a folder would slow the listing.
-    AmongOthers,
-}
 
 /// A bundle that has been read.
 struct Unpacked {
@@ -109,7 +103,7 @@ fn entries_of(input: &mut dyn Read, role: Role) -> io::Result<Vec<Entry>> {
     if head.format().is_some() {
         return Ok(unpack(file, role, &head, input).into_entries().collect());
     }
-    let held = contents::hold(STANDARD_INPUT, &head, input, contents::MOST_HELD_BYTES)?;
+    let held = hold(STANDARD_INPUT, &head, input, MOST_HELD_BYTES)?;
     file.stat.size = held.size;
     file.place = Place::Member(Box::new(Member { location: file.reached.clone(), ..held.member }));
     Ok(vec![Entry::File(file)])

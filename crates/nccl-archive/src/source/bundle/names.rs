@@ -15,6 +15,15 @@ const ENDINGS: [&str; 12] = [
     ".zip",
 ];
 
+/// How a file that may be a bundle came to be listed.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::source) enum Role {
+    /// It is told by its content, and stands for a folder: its own name is no part of `file`.
+    WholeSource,
+    /// It is told by its name, since opening every file of a folder would slow the listing.
+    AmongOthers,
+}
+
 /// The name of the folder that a bundle stands for. Any other name comes back as it is.
 pub(in crate::source) fn without_bundle_ending(name: &str) -> &str {
     let strip = |ending: &&str| {

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Read};
 use chrono::{DateTime, Utc};
 use tar::{Archive, EntryType};
 
-use super::contents::{Contents, Header};
+use super::collector::{Collector, Header};
 use super::names::folder_of;
 
 pub(super) const BLOCK_BYTES: usize = 512;
@@ -15,7 +15,7 @@ pub(super) fn begins(start: &[u8]) -> bool {
 }
 
 /// Several tars in a row are read as one.
-pub(super) fn read(stream: &mut dyn BufRead, contents: &mut Contents) -> io::Result<()> {
+pub(super) fn read(stream: &mut dyn BufRead, contents: &mut dyn Collector) -> io::Result<()> {
     loop {
         for entry in Archive::new(&mut *stream).entries()? {
             add(&mut entry?, contents)?;
@@ -41,7 +41,7 @@ fn skip_zeros(stream: &mut dyn BufRead) -> io::Result<()> {
     }
 }
 
-fn add(entry: &mut tar::Entry<impl Read>, contents: &mut Contents) -> io::Result<()> {
+fn add(entry: &mut tar::Entry<impl Read>, contents: &mut dyn Collector) -> io::Result<()> {
     let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
     let target = String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
     match entry.header().entry_type() {

@@ -11,7 +11,7 @@ use chrono::{DateTime, NaiveDate, Utc};
 use flate2::Crc;
 use flate2::bufread::DeflateDecoder;
 
-use super::contents::{Contents, Header};
+use super::collector::{Collector, Header};
 use crate::source::xz::MultiXzDecoder;
 
 const FILE_MARK: [u8; 4] = *b"PK\x03\x04";
@@ -34,7 +34,7 @@ pub(super) fn begins(start: &[u8]) -> bool {
     start.starts_with(&FILE_MARK)
 }
 
-pub(super) fn read(stream: &mut dyn BufRead, contents: &mut Contents) -> io::Result<()> {
+pub(super) fn read(stream: &mut dyn BufRead, contents: &mut dyn Collector) -> io::Result<()> {
     loop {
         match next_bytes(stream)? {
             FILE_MARK => add(&ZipFile::read(stream)?, stream, contents)?,
@@ -125,7 +125,7 @@ fn dos_time(date: u16, time: u16) -> Option<DateTime<Utc>> {
     Some(day.and_hms_opt(time >> 11, (time >> 5) & 63, (time & 31) * 2)?.and_utc())
 }
 
-fn add(file: &ZipFile, stream: &mut dyn BufRead, contents: &mut Contents) -> io::Result<()> {
+fn add(file: &ZipFile, stream: &mut dyn BufRead, contents: &mut dyn Collector) -> io::Result<()> {
     let mut stored = Stored::new(file, stream);
     if let Some(reason) = file.obstacle() {
         contents.add_unreadable(&file.header, reason)?;

@@ -116,8 +116,8 @@ def test_rows_in_doubt_are_counted(read, text):
     assert problems == [("row_without_header", text.count("\n"))]
 
 
-@pytest.mark.parametrize("name", ["test_x.py", "x.rs", "run.sh"])
+@pytest.mark.parametrize("name", ["test_x.py", "x.rs", "run.sh", "docs/page.md"])
 def test_source_code_holds_no_results(tmp_path, name):
     write(tmp_path / name, ROW + log())
-    write(tmp_path / "real.log", log())
-    assert pn.scan(tmp_path, "tests").collect()["file"].to_list() == ["real.log"]
+    write(tmp_path / "report.md", log())
+    assert pn.scan(tmp_path, "tests").collect()["file"].to_list() == ["report.md"]

@@ -19,6 +19,11 @@ pub(crate) fn is_manual(path: &str) -> bool {
     has_extension(path, &MANUAL_EXTENSIONS)
 }
 
+/// A page of a project's documentation, and not a report into which results were pasted.
+pub(crate) fn is_documentation(path: &str) -> bool {
+    is_manual(path) && Path::new(path).iter().any(|part| part == "docs" || part == "doc")
+}
+
 fn has_extension(path: &str, extensions: &[&str]) -> bool {
     let extension = Path::new(path).extension().and_then(|extension| extension.to_str());
     extension.is_some_and(|name| extensions.contains(&name))

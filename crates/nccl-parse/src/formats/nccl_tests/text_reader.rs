@@ -26,7 +26,7 @@ use crate::text::words::{is_padded, skip_blanks};
 pub(crate) struct TextReader {
     launches: OpenLaunches,
     headless: HeadlessRows,
-    /// The file is source code, whose tables are samples and open no launch.
+    /// The file is source code or its manual, whose tables are samples and open no launch.
     only_quotes: bool,
     /// Hosts whose names start with a digit, and so cannot be told from a cell that they touch.
     numeric_hosts: BTreeSet<String>,
@@ -44,7 +44,8 @@ pub(crate) enum Rest<'a> {
 
 impl TextReader {
     pub fn for_file(path: &str) -> Self {
-        Self { only_quotes: source_code::is_program(path), ..Self::default() }
+        let only_quotes = source_code::is_program(path) || source_code::is_documentation(path);
+        Self { only_quotes, ..Self::default() }
     }
 
     /// Takes what belongs to a test.

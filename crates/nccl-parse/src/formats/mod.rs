@@ -3,6 +3,7 @@
 //! A new format is a module with a [`Format`] function, and an entry in [`FORMATS`]. The module
 //! declares its own `Kind` and problem codes. New tables go into `table/schema.rs`.
 
+mod benchmarks;
 mod document;
 mod flight_recorder;
 mod log;
@@ -10,6 +11,7 @@ mod nccl_tests;
 pub(crate) mod npkit;
 mod profiler;
 mod ras;
+mod smi_matrix;
 mod torch;
 pub(crate) mod xml;
 

@@ -43,7 +43,7 @@ tables! {
         message: Text,
     }
 
-    /// A row per nccl-tests launch, rowless ones too.
+    /// A row per launch of a benchmark, rowless ones too.
     Tests tests(TestColumns, TestRow) {
         test: Int,
         line: Int,
@@ -229,7 +229,7 @@ tables! {
         bandwidth_gbs: Float,
     }
 
-    /// A row per distinct path entry of a host in a launch.
+    /// A row per distinct path entry of a host in a launch, or cell of `nvidia-smi topo -m`.
     Paths paths(PathColumns, PathRow) {
         test: Int,
         line: Int,

@@ -5,7 +5,7 @@
 //! 1. a foreign reader, if the line is its JSON object, whose strings may quote anything;
 //! 2. RAS's reader, and then nccl-tests', which takes its own text and leaves the rest;
 //! 3. NCCL's reader, for a debug record or a banner;
-//! 4. the foreign readers, for what other programs wrote;
+//! 4. the readers of other tools' tables, and the foreign readers, for what other programs wrote;
 //! 5. NCCL's reader again, because a proxy dump has no mark of its own.
 //!
 //! A new kind of line changes nothing here. A message of NCCL's is an arm of `read_info` in
@@ -16,12 +16,14 @@ mod nccl;
 mod openings;
 mod ray;
 mod source;
+mod tools;
 
 use std::ops::ControlFlow;
 
 use foreign::ForeignReaders;
 use nccl::{NcclReader, Plain};
 use source::{NCCL_LOG, Source};
+use tools::ToolReaders;
 
 use super::nccl_tests::{Rest, TextReader};
 use super::ras::RasReader;
@@ -44,6 +46,7 @@ pub(super) fn read(input: &mut Input, output: &mut Output) -> Claim {
         tests: TextReader::for_file(output.sink.file()),
         nccl: NcclReader::default(),
         ras: RasReader::default(),
+        tools: ToolReaders::for_file(output.sink.file()),
         foreign: ForeignReaders::for_file(output.sink.file()),
     };
     let overlong = lines::split(input, Plain::parse, |line| {
@@ -78,6 +81,7 @@ struct Log {
     nccl: NcclReader,
     foreign: ForeignReaders,
     ras: RasReader,
+    tools: ToolReaders,
 }
 
 impl Log {
@@ -98,7 +102,9 @@ impl Log {
             if self.ras.read(piece, output) == Claim::Taken {
                 return;
             }
-            match self.tests.read(piece, output) {
+            let rest = self.tests.read(piece, output);
+            self.tools.follow(&self.tests, piece);
+            match rest {
                 // A heading such as `Failures:` passes for a prefix with nothing behind it.
                 Rest::Nothing if piece.text.is_empty() => {
                     let _ = self.foreign.read_text(piece, line.text, self.source(piece), output);
@@ -139,6 +145,9 @@ impl Log {
 
     /// Reads a piece that is no record and no part of a test.
     fn read_text(&mut self, piece: Piece, whole_line: &str, output: &mut Output) {
+        if self.tools.read(piece, whole_line, output) == Claim::Taken {
+            return;
+        }
         let source = self.source(piece);
         if self.nccl.read_bare_banner(piece, source, output) == Claim::Taken {
             return;
@@ -158,5 +167,6 @@ impl Log {
         self.nccl.finish(output);
         self.ras.finish(output);
         self.foreign.finish(output);
+        self.tools.finish(output);
     }
 }

@@ -27,10 +27,12 @@ from polars_nccl._data.dataset import Dataset
 from polars_nccl._data.later_columns import MARK
 from polars_nccl._data.launches import LAUNCH
 from polars_nccl._data.schemas import empty_table, merged
+from polars_nccl._data.tools import IS_OTHER_TOOL
 from polars_nccl._jobs.communicators import Communicator
 from polars_nccl._jobs.logs import LoggedJob, sort_into_jobs
 from polars_nccl._jobs.names import JobLabels, label_columns, labels_in
 from polars_nccl._jobs.records import Attachment, Caller, Place, Rank, Record, records_of
+from polars_nccl._topo.matrices import IS_GPU_CELL
 
 R = TypeVar("R", bound=Record)
 
@@ -74,6 +76,7 @@ _IS_NCCLS = pl.col("origin") == NCCL
 _WITHOUT_NUMBERS = pl.col("message").str.replace_all(r"[^\s<:=(]*[0-9/][^\s>:,)]*", "")
 _COMPLETION_STATUS = pl.col("message").str.extract(r"with (?:error |status=)(\S+)")
 _IS_WRONG = pl.max_horizontal("wrong", "in_place_wrong") > 0
+_IS_NET_PATH = pl.col("source").str.starts_with("GPU") & pl.col("target").str.starts_with("NET/")
 _IS_KNOWN_NOTE = pl.any_horizontal(
     pl.col("message").str.contains(f"(?i){own.pattern}")
     for own in SIGNATURES
@@ -81,7 +84,8 @@ _IS_KNOWN_NOTE = pl.any_horizontal(
 )
 
 _REDUCTIONS = {
-    "tests": _Reduction(records.Launch),
+    # Other benchmarks mark no end, so their launches say nothing of how a job ended.
+    "tests": _Reduction(records.Launch, keep=~IS_OTHER_TOOL),
     "perf": _Reduction(records.WrongRow, keep=_IS_WRONG | pl.struct(LAUNCH).is_first_distinct()),
     "devices": _Reduction(records.Device),
     "comms": _Reduction(Rank, keep=pl.col("origin").fill_null("log") == "log"),
@@ -112,10 +116,7 @@ _REDUCTIONS = {
     ),
     "proxy_dumps": _Reduction(records.ProxyDump),
     "proxy_ops": _Reduction(records.ProxyOp, keep=~pl.col("queued")),
-    "paths": _Reduction(
-        records.NetPath,
-        keep=pl.col("source").str.starts_with("GPU") & pl.col("target").str.starts_with("NET"),
-    ),
+    "paths": _Reduction(records.NetPath, keep=_IS_NET_PATH | IS_GPU_CELL),
     "graphs": _Reduction(records.Rings, keep=pl.col("algorithm") == "Ring"),
     "commands": _Reduction(records.Command),
 }
@@ -165,7 +166,7 @@ def read_evidence(dataset: Dataset, whole_tables: Collection[str]) -> Evidence:
     return Evidence(
         jobs=[_job(job, mismatches, written_at) for job in logged_jobs],
         logged_jobs=logged_jobs,
-        machines=machines,
+        machines=[*machines, *machine.machines_of_matrices(tables["paths"])],
         graph_files=list(machine.graph_files(rings, machines)),
         commands=records_of(records.Command, tables["commands"]),
         files=files.select("file_id", "kind"),
@@ -229,7 +230,7 @@ def _job_records(tables: Mapping[str, pl.DataFrame], tally: calls.CallTally) -> 
         *records_of(records.Note, tables["notes"]),
         *records_of(records.ProxyDump, tables["proxy_dumps"]),
         *records_of(records.ProxyOp, tables["proxy_ops"]),
-        *records_of(records.NetPath, tables["paths"]),
+        *records_of(records.NetPath, tables["paths"].filter(_IS_NET_PATH)),
         *records_of(records.Rings, tables["graphs"].filter(origin="log")),
     ]
     # A fleet's healthy launches have many devices, which matter only beside other evidence.

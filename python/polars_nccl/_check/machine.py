@@ -11,6 +11,7 @@ from polars_nccl import _native
 from polars_nccl._base.groups import grouped
 from polars_nccl._check.records import Rings
 from polars_nccl._jobs.records import Place, records_of
+from polars_nccl._topo import matrices
 from polars_nccl._topo.differences import describe, differences
 
 TABLES = ["topologies", "topo_nodes", "topo_links"]
@@ -19,6 +20,8 @@ TABLES = ["topologies", "topo_nodes", "topo_links"]
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TopologyFile(Place):
     fingerprint: str
+    host: str | None = None
+    """Only a matrix of `nvidia-smi` may name one, by a prompt or a prefix."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -118,6 +121,36 @@ def machines_of(tables: Mapping[str, pl.DataFrame]) -> list[Machine]:
                 found = _differences(usual_facts, describe(*frames_of(peer.files[0])))
                 machines[peer.files[0]] = replace(peer, usual=usual, differences=found)
     return list(machines.values())
+
+
+def machines_of_matrices(paths: pl.DataFrame) -> list[Machine]:
+    """The machines that `nvidia-smi topo -m` shows, which have no nodes or links.
+
+    A matrix names no model, so all are taken for peers.
+    """
+    groups = matrices.alike(matrices.matrices_in(paths))
+    machines = [Machine(files=list(map(_place_of, group)), nodes=(), links=()) for group in groups]
+    if not groups or 2 * len(groups[0]) <= sum(map(len, groups)):
+        return machines
+    usual, *others = machines
+    usual_facts = groups[0][0].facts()
+    return [
+        usual,
+        *(
+            replace(other, usual=usual, differences=_differences(usual_facts, group[0].facts()))
+            for other, group in zip(others, groups[1:], strict=True)
+        ),
+    ]
+
+
+def _place_of(matrix: matrices.Matrix) -> TopologyFile:
+    return TopologyFile(
+        file=matrix.file,
+        file_id=matrix.file_id,
+        line=matrix.line,
+        fingerprint=matrix.fingerprint,
+        host=matrix.host,
+    )
 
 
 def graph_files(all_rings: Sequence[Rings], machines: Sequence[Machine]) -> Iterator[GraphFile]:

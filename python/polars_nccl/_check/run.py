@@ -177,8 +177,9 @@ def _for_each_file(
     for file in machine.files:
         # The line was found in the first file, and equal machines may be written otherwise.
         line = judged.hit.at.line if judged.hit.at and file is machine.files[0] else 1
-        place = Place(file=file.file, file_id=file.file_id, line=line)
-        blamed = [Party(hosts[file.file_id])] if file.file_id in hosts else []
+        place = Place(file=file.file, file_id=file.file_id, line=file.line or line)
+        host = file.host or hosts.get(file.file_id)
+        blamed = [] if host is None else [Party(host)]
         yield replace(judged, hit=replace(judged.hit, at=place, blamed=blamed))
 
 

@@ -14,8 +14,9 @@ from polars_nccl._base.errors import InputError
 from polars_nccl._data.dataset import ScanOptions
 from polars_nccl._data.labels import as_list, resolve_all, result_names
 from polars_nccl._data.launches import LAUNCH
+from polars_nccl._data.tools import with_implied_times
 from polars_nccl._perf import failures, ratios
-from polars_nccl._perf.results import MODES, Perf, Results, launch_keys, like_keys, load, with_modes
+from polars_nccl._perf.results import USUAL, Perf, Results, launch_keys, like_keys, load, with_modes
 
 MARGIN = 0.05
 VERDICTS = ["slower", "failed", "faster", "inconclusive", "equivalent"]
@@ -103,11 +104,11 @@ def compare_results(sides: Mapping[str, Results], criteria: Criteria) -> pl.Data
     if not 0 <= criteria.margin < 1:
         raise InputError(f"the margin is a fraction, such as 0.05 for 5%; found {criteria.margin}")
     used = {mode for side in sides.values() for mode in side.modes()}
-    modes = [mode for mode in MODES if mode in used and mode not in criteria.varied]
+    modes = [mode for mode in USUAL if mode in used and mode not in criteria.varied]
 
     levels, launches = [], []
     for name, side in sides.items():
-        rows = _prepared(side.rows, modes, criteria)
+        rows = _prepared(with_implied_times(side.rows), modes, criteria)
         chosen = resolve_all(criteria.by, rows.collect_schema().names())
         keys = list(dict.fromkeys([*chosen, *like_keys(modes)]))
         levels.append(_levels(rows, keys, criteria.placements).with_columns(side=pl.lit(name)))

@@ -12,12 +12,18 @@ time, they follow those of the texts' keys that some rounding of their own time 
 import polars as pl
 
 from polars_nccl._data.launches import LAUNCH
+from polars_nccl._data.tools import IS_OTHER_TOOL
 
 HEADER = [
     *("format", "collective", "nranks", "hosts", "gpu", "nccl_version", "local_time"),
     *("min_bytes", "max_bytes", "iters", "agg_iters", "graph_launches", "blocking", "environment"),
 ]
 """The columns of `tests` in which two copies of one format agree."""
+TIMES = [
+    pl.coalesce("time_us", "cpu_time_us", "busbw_gbs"),
+    pl.coalesce("in_place_time_us", "in_place_cpu_time_us"),
+]
+"""A row's times. Where a tool prints none, its bandwidth tells launches apart as well."""
 
 # Fewer times than these can agree by chance, and a hang would then pass for a cut copy.
 _TIMES_OF_A_CUT_COPY = 4
@@ -53,9 +59,9 @@ def originals(launches: pl.DataFrame, perf: pl.LazyFrame) -> pl.Series:
     )
     measured = ordered.filter(pl.col("times") > 0)
     matches = [_in_one_format(measured, perf)]
-    others = measured.filter(~_IS_TEXT)
-    if 0 < others.height < measured.height:
-        texts = measured.filter(_IS_TEXT)
+    texts = measured.filter(_IS_TEXT)
+    others = measured.filter(~_IS_TEXT, ~IS_OTHER_TOOL)
+    if texts.height and others.height:
         named = pl.col("hosts").list.len().fill_null(0) > 0
         matches.append(_across_formats(texts, others.filter(named), perf, ["hosts", "pid"]))
         matches.append(_across_formats(texts, others.filter(~named), perf, []))
@@ -71,10 +77,7 @@ def originals(launches: pl.DataFrame, perf: pl.LazyFrame) -> pl.Series:
 def _times(launches: pl.DataFrame, perf: pl.LazyFrame, header: list[str]) -> pl.DataFrame:
     """A row for each time of these launches, whose `step` is its place in the launch."""
     start = pl.struct(header).hash() if header else pl.lit(0, pl.UInt64)
-    both = pl.concat_list(
-        pl.coalesce("time_us", "cpu_time_us"),
-        pl.coalesce("in_place_time_us", "in_place_cpu_time_us"),
-    )
+    both = pl.concat_list(TIMES)
     return (
         perf.select(*LAUNCH, "size_bytes", "dtype", "redop", "wrong", "in_place_wrong", time=both)
         .join(launches.lazy().select(*LAUNCH, "order", start=start), LAUNCH, maintain_order="left")

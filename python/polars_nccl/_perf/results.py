@@ -20,12 +20,15 @@ from polars_nccl._data.launches import (
 )
 from polars_nccl._data.schemas import Wanted, merged
 from polars_nccl._data.stages import NO_PROBE
-from polars_nccl._perf.copies import HEADER, originals
+from polars_nccl._data.tools import IS_OTHER_TOOL, NCCL_TESTS, OTHER_TOOLS, TOOL
+from polars_nccl._perf.copies import HEADER, TIMES, originals
 
 Perf = Source | pl.DataFrame | pl.LazyFrame
 
 MODES = {"agg_iters": 1, "graph_launches": 0, "blocking": False}
 """The ways of launching an operation that change what its time means, with their defaults."""
+USUAL = {**MODES, "tool": NCCL_TESTS}
+"""The tool counts as a mode too. It is a column only where some launch is not nccl-tests'."""
 FACTS = [
     *("status", "hosts", "gpu", "nccl_version", "network", "world_size", "format"),
     *(*MODES, "modified_at", "wrong_results"),
@@ -38,7 +41,8 @@ _TEST_KEYS = ["collective", "nranks", "nnodes", "gpu"]
 _ROW_KEYS = ["dtype", "redop", "size_bytes"]
 _PERF_COLUMNS = [
     *("collective", "nranks", "nnodes", *_ROW_KEYS, "local_time", *_LAUNCH_TIMES),
-    *("time_us", "busbw_gbs", "wrong", "in_place_time_us", "in_place_busbw_gbs", "in_place_wrong"),
+    *("time_us", "algbw_gbs", "busbw_gbs", "wrong"),
+    *("in_place_time_us", "in_place_busbw_gbs", "in_place_wrong"),
 ]
 _TEST_COLUMNS = [
     *("test", "status", "nnodes", "network", "world_size", "out_of_bounds"),
@@ -83,11 +87,14 @@ class Results:
         return bool(self.rows.select(is_timed.any()).collect().item())
 
     def modes(self) -> list[str]:
-        """The `MODES` in which some launch departs from the default."""
-        present = [name for name in MODES if name in self.launches.collect_schema()]
+        """The modes in which some launch departs from the `USUAL`."""
+        departs = {name: pl.col(name) != default for name, default in MODES.items()}
+        # Without other tools, a column of this name is the user's label.
+        departs["tool"] = pl.col("tool").cast(pl.String).is_in(OTHER_TOOLS)
+        present = [name for name in departs if name in self.launches.collect_schema()]
         if not present:
             return []
-        departures = self.launches.select((pl.col(name) != MODES[name]).any() for name in present)
+        departures = self.launches.select(departs[name].any() for name in present)
         return [column.name for column in departures.collect() if column.item()]
 
 
@@ -96,7 +103,8 @@ def results(source: Source, **options: Unpack[ScanOptions]) -> pl.LazyFrame:
 
     Each row also has its launch's `status`, `hosts`, `gpu`, `nccl_version`, `local_time` and more.
     A launch that was saved twice is there once, and a sweep's probes are left out. Launches with
-    wrong results stay, marked in `wrong_results`.
+    wrong results stay, marked in `wrong_results`. Where some launch is not nccl-tests', `tool`
+    names each row's benchmark.
 
     Parameters
     ----------
@@ -154,7 +162,7 @@ def with_modes(frame: pl.LazyFrame, modes: Sequence[str]) -> pl.LazyFrame:
     """Fills in these modes' defaults, which programs too old to print them had."""
     schema = frame.collect_schema()
     for name in modes:
-        default = pl.lit(pl.Series([MODES[name]])).first()
+        default = pl.lit(pl.Series([USUAL[name]])).first()
         column = pl.col(name).fill_null(default) if name in schema else default
         frame = frame.with_columns(column.alias(name))
     return frame
@@ -174,7 +182,8 @@ def read_results(
     frames = dataset.collect(
         _wanted(dataset, others, named), {"devices": _IS_RANK_0, **(keep or {})}
     )
-    renamed = result_names(dataset.labels, ["wrong_results"])
+    tool = {"tool": TOOL} if frames["tests"].select(IS_OTHER_TOOL.any()).item() else {}
+    renamed = result_names(dataset.labels, ["wrong_results", *tool])
     tables = {name: frame.lazy().rename(renamed, strict=False) for name, frame in frames.items()}
     if dataset.selection is None or "stage" not in dataset.selection.names:
         for name, frame in frames.items():
@@ -185,13 +194,13 @@ def read_results(
     settings = [name for name in dict.fromkeys(named) if is_setting(name) and name not in labels]
     if settings:
         tables["tests"] = with_settings(tables["tests"], settings_of(tables), settings)
-    launches = _each_launch_once(tables, [*labels, *settings]).lazy()
+    launches = _each_launch_once(tables, [*labels, *settings]).lazy().with_columns(**tool)
 
     perf = dataset.measurements(tables["perf"]).drop("file", *labels, strict=False)
     own = [name for name in perf.collect_schema() if name != "file_id"]
     asked = [name for name in named if name in launches.collect_schema()]
     origin = ["file", "file_id", *labels]
-    facts = [name for name in dict.fromkeys([*FACTS, *asked]) if name not in (*origin, *own)]
+    facts = [name for name in dict.fromkeys([*FACTS, *tool, *asked]) if name not in (*origin, *own)]
     # No label can bear this name, since none holds a blank.
     started = pl.col("local_time").alias("launch time")
     rows = (
@@ -220,10 +229,7 @@ def _each_launch_once(frames: Mapping[str, pl.LazyFrame], inherited: list[str]) 
     """`tests` without copies. A launch takes from them the `inherited` columns that it lacks."""
     tests = frames["tests"].collect()
     perf = frames["perf"]
-    times = [
-        pl.coalesce(f"{placement}time_us", f"{placement}cpu_time_us").count()
-        for placement in ("", "in_place_")
-    ]
+    times = [time.count() for time in TIMES]
     totals = perf.group_by(LAUNCH).agg(
         times=pl.sum_horizontal(times).cast(pl.Int64),
         wrong=pl.max_horizontal(pl.max("wrong"), pl.max("in_place_wrong")),

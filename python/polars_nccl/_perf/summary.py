@@ -12,6 +12,7 @@ from polars_nccl._data.expressions import median, stats
 from polars_nccl._data.labels import as_list, matching, resolve_all, result_names
 from polars_nccl._data.launches import LAUNCH
 from polars_nccl._data.schemas import Wanted
+from polars_nccl._data.tools import IS_TIMELESS
 from polars_nccl._perf import expected
 from polars_nccl._perf.expected import EXPECTED, GivenTopology
 from polars_nccl._perf.results import Perf, Results, like_keys, load, with_modes
@@ -64,7 +65,7 @@ def summarize(  # noqa: PLR0913
 ) -> pl.LazyFrame:
     """Median, 95th percentile and variation of the time, for each message size.
 
-    Rows that differ in collective, ranks, nodes, GPU model, data type, reduction or the way of
+    Rows that differ in collective, ranks, nodes, GPU model, data type, reduction, tool or way of
     launching are never pooled. Launches with wrong results are only counted, in `left_out`.
     Where a source's launches have graphs, `expected_busbw_gbs` is the estimate of NCCL's model.
 
@@ -165,20 +166,28 @@ def of_results(results: Results, grouping: Grouping) -> pl.LazyFrame:
     rows, keys = _keyed(rows, grouping, like_keys(modes), [*_PERF_RESULTS, *expectation])
     time = pl.when(~is_left_out).then(f"{placement}time_us")
     busbw = pl.when(~is_left_out).then(f"{placement}busbw_gbs")
+    # Some tools print a bandwidth, but no time.
+    is_timeless = IS_TIMELESS if "tool" in modes else pl.lit(value=False)
+    is_measured = (
+        pl.when(is_timeless).then("median_busbw_gbs").otherwise("median_time_us").is_not_null()
+    )
     summary = (
         rows.with_columns(median_time_us=time, median_busbw_gbs=busbw, left_out=is_left_out)
+        # No label can bear this name, since none holds a blank.
+        .with_columns(is_measured.alias("measured row"))
         .group_by(keys)
         .agg(
             stats("median_time_us"),
             median("median_busbw_gbs"),
-            launches=_launches_with(pl.col("median_time_us").is_not_null()),
+            launches=_launches_with(pl.col("measured row")),
+            samples=pl.col("measured row").sum().cast(pl.Int64),
             left_out=_launches_with(pl.col("left_out")),
             **expectation,
         )
         .select(
             *keys,
             "launches",
-            _STATISTICS["count"].alias("samples"),
+            pl.when(is_timeless).then("samples").otherwise(_STATISTICS["count"]).alias("samples"),
             "left_out",
             *_TIMES,
             "median_busbw_gbs",

@@ -7,8 +7,9 @@ import polars as pl
 from polars_nccl._base.text import counted, size
 from polars_nccl._data.expressions import busbw
 from polars_nccl._data.labels import resolve_all
+from polars_nccl._data.tools import with_implied_times
 from polars_nccl._perf.expected import EXPECTED, has_expected, shared_expected
-from polars_nccl._perf.results import MODES, Results, launch_keys, like_keys, with_modes
+from polars_nccl._perf.results import USUAL, Results, launch_keys, like_keys, with_modes
 from polars_nccl._report.plot import MOST_PANELS, Plot, detail_of_test, title_of_test
 
 MOST_SERIES = 10
@@ -21,7 +22,7 @@ def plot_curves(points: Plot) -> Plot:
     Results with an expected bandwidth give the column `expected` too.
     """
     rows = points.rows.with_columns(panel=pl.format("{}: {}", title_of_test(), "detail"))
-    plot = Plot(rows.drop(*launch_keys(list(MODES)), "detail", strict=False), points.notes)
+    plot = Plot(rows.drop(*launch_keys(list(USUAL)), "detail", strict=False), points.notes)
     return plot.commonest("panel", MOST_PANELS, "tests").commonest("series", MOST_SERIES, "lines")
 
 
@@ -30,7 +31,7 @@ def curve_points(results: Results, by: Sequence[str], *, keep_wrong: bool) -> Pl
     modes = results.modes()
     keys = like_keys(modes)
     test_keys = [key for key in keys if key != "size_bytes"]
-    perf = with_modes(results.rows, modes)
+    perf = with_modes(with_implied_times(results.rows), modes)
     notes = []
     if by:
         notes.append(f"There is a line for each {' and '.join(by)}.")

@@ -97,7 +97,9 @@ def _logged(dataset: Dataset) -> Plot:
 
 def _matrices(dataset: Dataset) -> list[pl.DataFrame]:
     """For each distinct matrix, the paths of all machines that logged it."""
-    paths = dataset.collect({"paths": [*_MACHINE, *_CELL]}, {"paths": _IS_SHOWN})["paths"]
+    # The cells of nvidia-smi's matrix have no bandwidth.
+    is_logged = _IS_SHOWN & pl.col("bandwidth_gbs").is_not_null()
+    paths = dataset.collect({"paths": [*_MACHINE, *_CELL]}, {"paths": is_logged})["paths"]
     # NCCL prints the paths again once it has dropped what the job cannot use.
     paths = paths.unique([*_MACHINE, "source", "target"], keep="last", maintain_order=True)
     fingerprint = pl.struct(_CELL).hash().sum().over(_MACHINE)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polars_nccl._perf.results import MODES
+from polars_nccl._perf.results import USUAL
 
 MOST_PANELS = 12
 
@@ -54,7 +54,7 @@ def detail_of_test(rows: pl.DataFrame, series_columns: Sequence[str] = ()) -> pl
     details = [pl.col("dtype"), pl.col("redop").replace("none", None)]
     if "placement" in rows.columns:
         details.append(pl.col("placement"))
-    for mode, default in MODES.items():
+    for mode, default in USUAL.items():
         if mode in rows.columns and mode not in series_columns:
             details.append(pl.when(pl.col(mode) != default).then(pl.format(mode + "={}", mode)))
     if rows["gpu"].n_unique() > 1 and "gpu" not in series_columns:

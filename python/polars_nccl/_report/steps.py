@@ -3,7 +3,7 @@
 import polars as pl
 
 from polars_nccl._base.text import size
-from polars_nccl._perf.results import MODES, like_keys
+from polars_nccl._perf.results import USUAL, like_keys
 from polars_nccl._report.plot import MOST_PANELS, Plot, detail_of_test, title_of_test
 from polars_nccl._trend.history import Trend
 
@@ -13,7 +13,7 @@ TITLE = "Trend"
 def plot_steps(trend: Trend) -> Plot:
     """A row for each night. The first night after a step has the `ratio` of the two levels."""
     series = trend.series.sort("curve", "night")
-    built_in = like_keys(list(MODES))
+    built_in = like_keys(list(USUAL))
     labels = [key for key in trend.keys if key not in built_in]
     bands = [_band(*ends) for ends in series.select("min_bytes", "max_bytes").rows()]
     panel = pl.format("{}: {}, {}", title_of_test(*labels), detail_of_test(series), "band")

@@ -9,7 +9,8 @@ import polars as pl
 from polars_nccl._data.dataset import Dataset
 from polars_nccl._data.labels import resolve_all, result_names
 from polars_nccl._data.launches import LAUNCH
-from polars_nccl._perf.results import MODES, read_results
+from polars_nccl._data.tools import TOOL
+from polars_nccl._perf.results import MODES, USUAL, read_results
 from polars_nccl._suspects.groups import Run
 from polars_nccl._suspects.speeds import speeds
 from polars_nccl._suspects.strata import Stratum, stratum_of
@@ -18,7 +19,8 @@ _TEST = ["collective", "nranks", "nnodes"]
 # Launches that differ in these are never each other's reference. Old versions print no modes.
 _CONDITIONS = {"gpu": pl.col("gpu")}
 _CONDITIONS |= {mode: pl.col(mode).fill_null(default) for mode, default in MODES.items()}
-_COLUMNS = ["test", "format", "hosts", "status", "failure", "local_time", *_TEST, *_CONDITIONS]
+_CONDITIONS["tool"] = TOOL
+_COLUMNS = ["test", "format", "hosts", "status", "failure", "local_time", *_TEST, "gpu", *MODES]
 # A CUDA error is the reporting host's own. One that reports an NCCL error may be the victim.
 _OWN_FAILURE = r"^([^\s:]+): Test (?:CUDA|HIP) failure"
 _WIDEST_ZONE = timedelta(hours=15)
@@ -164,7 +166,7 @@ def _references(
         busbw_gbs=(pl.col("busbw_gbs") / pl.col("speed")).median().fill_null(0),
         latency_us=(pl.col("latency_us") / pl.col("delay")).median(),
     )
-    usual = {"gpu": None, **MODES}
+    usual = {"gpu": None, **USUAL}
     references = []
     for row in found.sort(alike, nulls_last=True).iter_rows(named=True):
         test = {names.get(key, key): row[key] for key in keys}

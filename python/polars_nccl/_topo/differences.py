@@ -10,6 +10,7 @@ import polars as pl
 
 from polars_nccl._base.errors import InputError
 from polars_nccl._data.dataset import Dataset
+from polars_nccl._topo import matrices
 from polars_nccl._topo.topology import Topology
 
 _PCI_PROPERTIES = ["pci_class", "vendor", "device_id", "link_speed", "link_width"]
@@ -119,8 +120,14 @@ def between(
 
 
 def fleet_groups(dataset: Dataset) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The machines by fingerprint, commonest first, and how each group differs from that one."""
-    tables = dataset.collect(dict.fromkeys(TABLES))
+    """The machines by fingerprint, commonest first, and how each group differs from that one.
+
+    XML tells more than the matrices of `nvidia-smi`, so those count only where there is none.
+    """
+    wanted = {**dict.fromkeys(TABLES), "paths": matrices.COLUMNS}
+    tables = dataset.collect(wanted, {"paths": matrices.IS_GPU_CELL})
+    if tables["topologies"].is_empty():
+        return _matrix_groups(matrices.matrices_in(tables["paths"]))
     groups = (
         tables["topologies"]
         .sort("file", "file_id")
@@ -128,8 +135,6 @@ def fleet_groups(dataset: Dataset) -> tuple[pl.DataFrame, pl.DataFrame]:
         .agg(machines=pl.len().cast(pl.Int64), files=pl.col("file"), file_id=pl.first("file_id"))
         .sort("machines", descending=True, maintain_order=True)
     )
-    if groups.is_empty():
-        raise InputError("the source holds no whole topology XML")
     # One machine stands for its group.
     is_sample = pl.col("file_id").is_in(groups["file_id"].implode())
     nodes = tables["topo_nodes"].filter(is_sample)
@@ -138,10 +143,28 @@ def fleet_groups(dataset: Dataset) -> tuple[pl.DataFrame, pl.DataFrame]:
         fingerprint: describe(nodes.filter(file_id=file_id), links.filter(file_id=file_id))
         for fingerprint, file_id in groups.select("fingerprint", "file_id").rows()
     }
-    commonest = facts[groups["fingerprint"][0]]
+    return groups.drop("file_id"), _from_commonest(facts)
+
+
+def _matrix_groups(found: list[matrices.Matrix]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    if not found:
+        raise InputError("the source holds no whole topology XML or matrix of nvidia-smi topo -m")
+    alike = matrices.alike(found)
+    groups = pl.DataFrame(
+        {
+            "fingerprint": [group[0].fingerprint for group in alike],
+            "machines": [len(group) for group in alike],
+            "files": [[matrix.name for matrix in group] for group in alike],
+        }
+    )
+    return groups, _from_commonest({group[0].fingerprint: group[0].facts() for group in alike})
+
+
+def _from_commonest(facts: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+    """Takes each fingerprint's facts, the commonest first."""
+    commonest = next(iter(facts.values()))
     changes = []
     for fingerprint, group_facts in facts.items():
         name = pl.lit(fingerprint).alias("fingerprint")
         changes.append(differences(commonest, group_facts).select(name, pl.all()))
-    all_changes = pl.concat(changes).rename({"first": "commonest", "second": "this"})
-    return groups.drop("file_id"), all_changes
+    return pl.concat(changes).rename({"first": "commonest", "second": "this"})

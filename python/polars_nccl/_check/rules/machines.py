@@ -174,7 +174,7 @@ def _nvlink_counts(machine: Machine) -> Counter[tuple[str, str]]:
         tier=Tier.REMARK,
         impact=Impact.SLOWS,
         what="A machine is unlike most others in the source that have the same GPUs and CPUs.",
-        needs="The topology XML of at least three machines.",
+        needs="The topology XML or `nvidia-smi topo -m` of at least three machines.",
         advice="See all differences with `polars-nccl topo diff`.",
     ),
     Example(
@@ -194,7 +194,9 @@ def machine_differs(machine: Machine) -> Iterator[Hit]:
         for each in machine.differences
     )
     file = machine.files[0]
+    # A matrix of nvidia-smi has no nodes, and names no model.
+    peers = "machines of its model" if machine.nodes else "other machines"
     yield Hit(
         at=Place(file=file.file, file_id=file.file_id, line=1),
-        message=f"unlike {len(machine.usual.files)} machines of its model: {listed(texts, 3)}",
+        message=f"unlike {len(machine.usual.files)} {peers}: {listed(texts, 3)}",
     )

@@ -10,13 +10,15 @@ from typing import NamedTuple
 
 import polars as pl
 
+from polars_nccl._base.errors import InputError
 from polars_nccl._base.files import replacing
 from polars_nccl._base.text import printable
 from polars_nccl._cli import options
 from polars_nccl._cli.messages import say
 from polars_nccl._cli.output import is_for_programs, show
 from polars_nccl._cli.status import Exit, verdict
-from polars_nccl._topo import differences, edits, model, outlook
+from polars_nccl._data.dataset import Dataset
+from polars_nccl._topo import differences, edits, matrices, model, outlook
 from polars_nccl._topo.topology import Topology, search
 from polars_nccl._topo.views import graph_tables, matrix, tree
 
@@ -108,6 +110,7 @@ def declare(parser: options.Parser) -> None:
         """
         polars-nccl topo diff good.xml bad.xml
         polars-nccl topo diff fleet/
+        polars-nccl topo diff nvidia-smi-topo-1.txt nvidia-smi-topo-2.txt
         """,
     )
     options.add_sources(diff)
@@ -241,7 +244,16 @@ def _predict(args: Namespace) -> Exit:
 
 def _diff(args: Namespace) -> Exit:
     if len(args.sources) == 2 and all(map(os.path.isfile, args.sources)):
-        return _diff_two(args)
+        first, second = map(_matrices_of, args.sources)
+        if not first and not second:
+            return _diff_two(args)
+        if not first or not second:
+            raise InputError(
+                f"{args.sources[1 if first else 0]} holds no whole matrix of nvidia-smi topo -m, "
+                "and a matrix can only be compared with another"
+            )
+        if len(first) == len(second) == 1:
+            return _diff_matrices(first[0], second[0], args)
     dataset = options.open_dataset(args, args.sources)
     groups, changes = differences.fleet_groups(dataset)
     if is_for_programs(args.format):
@@ -254,6 +266,24 @@ def _diff(args: Namespace) -> Exit:
         print()
         show(changes, args.format)
     return verdict(dataset)
+
+
+def _matrices_of(path: str) -> list[matrices.Matrix]:
+    try:
+        tables = Dataset.open(path).collect({"paths": matrices.COLUMNS})
+    except InputError:
+        # Reading it as XML will say what is wrong with it.
+        return []
+    return matrices.matrices_in(tables["paths"])
+
+
+def _diff_matrices(first: matrices.Matrix, second: matrices.Matrix, args: Namespace) -> Exit:
+    changes = differences.differences(first.facts(), second.facts())
+    if changes.is_empty() and args.format == "table":
+        say("no differences")
+    else:
+        show(changes, args.format)
+    return Exit.FINE
 
 
 def _diff_two(args: Namespace) -> Exit:

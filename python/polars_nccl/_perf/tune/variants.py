@@ -75,7 +75,7 @@ def find_by(results: Results, *, uses_any_label: bool) -> list[str]:
     schema = results.rows.collect_schema()
     if "variant" in schema and _differing(results.rows, ["variant"]):
         return ["variant"]
-    built_in = {"file", *FACTS, *empty_table("perf").columns}
+    built_in = {"file", *FACTS, *results.modes(), *empty_table("perf").columns}
     texts = [name for name, dtype in schema.items() if dtype == pl.String and name not in built_in]
     labels = _differing(results.rows, [name for name in texts if not _COUNTER.fullmatch(name)])
     labels = list(filter(is_setting, labels)) or (labels if uses_any_label else [])
@@ -108,7 +108,7 @@ def field_of(results: Results, named: Sequence[str], baseline: Mapping[str, obje
     results = _with_settings(results, logged)
     by = list(dict.fromkeys(resolve_all(named, results.rows.collect_schema().names())))
     for name in by:
-        if name in like_keys(list(MODES)):
+        if name in like_keys([*MODES, *results.modes()]):
             raise InputError(f"runs that differ in {name} are unlike tests, and not variants")
 
     has_value = pl.any_horizontal(pl.col(by).is_not_null())

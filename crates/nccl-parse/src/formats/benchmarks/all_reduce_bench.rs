@@ -31,17 +31,18 @@ static NCCL_VERSION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"software: torch=.* nccl=\(([0-9]+, [0-9]+, [0-9]+)\)"));
 static GPU: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"_CudaDeviceProperties\(name='([^']{1,100})'"));
+// A line has lost its first bar if that passed for the frame of a paste.
 static HEADINGS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\|\s*payload\s*\|\s*busbw\s*\|\s*algbw\s*\|\s*$"));
+    LazyLock::new(|| pattern(r"(?:^|\|)\s*payload\s*\|\s*busbw\s*\|\s*algbw\s*\|\s*$"));
 static ROW: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?x) (?: \| \s* (?<size>[0-9.]+) \s* (?<scale>[KMGT]?) i?B \s* )?
-        \| \s* (?<busbw>[0-9.]+) \s* (?<unit>G[Bb]ps) \s*
+        r"(?x) (?:^|\|) \s* (?: (?<size>[0-9.]+) \s* (?<scale>[KMGT]?) i?B \s* \| \s* )?
+        (?<busbw>[0-9.]+) \s* (?<unit>G[Bb]ps) \s*
         \| \s* (?<algbw>[0-9.]+) \s* G[Bb]ps \s* \|? \s*$",
     )
 });
 /// How a row begins, whatever became of its end.
-static ROW_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\|\s*[0-9]+[KMGT]?iB\s*\|"));
+static ROW_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\|?\s*[0-9]+[KMGT]?iB\s*\|"));
 static BANDWIDTH: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(algbw|busbw):\s+([0-9.]+) (G[Bb]ps)"));
 

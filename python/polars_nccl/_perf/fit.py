@@ -1,6 +1,7 @@
 """The three numbers that describe a curve of time against size."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 from typing_extensions import Unpack
@@ -8,6 +9,7 @@ from typing_extensions import Unpack
 from polars_nccl._data.dataset import ScanOptions
 from polars_nccl._data.expressions import busbw
 from polars_nccl._data.labels import as_list, result_names
+from polars_nccl._data.tools import with_implied_times
 from polars_nccl._perf.results import Perf, load
 from polars_nccl._perf.summary import Grouping, of_results
 
@@ -39,7 +41,8 @@ def fit(
     ('all_reduce', 16000.0)
     """
     grouping = Grouping(by=as_list(by), in_place=in_place, keep_wrong=keep_wrong)
-    summary = of_results(load(perf, grouping.named, **options), grouping)
+    results = load(perf, grouping.named, **options)
+    summary = of_results(replace(results, rows=with_implied_times(results.rows)), grouping)
     summary = summary.rename(result_names(summary.collect_schema().names(), _RESULTS))
     columns = summary.collect_schema().names()
     keys = [key for key in columns[: columns.index("launches")] if key != "size_bytes"]

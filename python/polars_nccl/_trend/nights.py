@@ -14,6 +14,7 @@ import polars as pl
 from polars_nccl._base.errors import InputError
 from polars_nccl._data.labels import resolve, resolve_all
 from polars_nccl._data.launches import LAUNCH, same_spelling
+from polars_nccl._data.tools import with_implied_times
 from polars_nccl._perf.results import Results, launch_keys, with_modes
 from polars_nccl._trend.cuts import Floats, Integers
 from polars_nccl._trend.order import nights_of
@@ -125,6 +126,8 @@ def series_of(results: Results, calendar: Calendar) -> Iterator[Series]:
 def _medians(results: Results, calendar: Calendar) -> pl.DataFrame:
     """For each test, night, size and struct of `keys`, the median time of each placement."""
     perf = results.rows if results.perf is None else results.perf
+    if "tool" in results.modes():
+        perf = with_implied_times(results.rows)
     times = {}
     for placement, name in PLACEMENTS.items():
         time = pl.col(name) if name in perf.collect_schema() else pl.lit(None)

@@ -31,7 +31,7 @@ static NCCL_VERSION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"software: torch=.* nccl=\(([0-9]+, [0-9]+, [0-9]+)\)"));
 static GPU: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"_CudaDeviceProperties\(name='([^']{1,100})'"));
-// A line has lost its first bar if that passed for the frame of a paste.
+// A piece has lost its first bar, which counts as a blank.
 static HEADINGS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:^|\|)\s*payload\s*\|\s*busbw\s*\|\s*algbw\s*\|\s*$"));
 static ROW: LazyLock<Regex> = LazyLock::new(|| {

@@ -44,6 +44,15 @@ pub enum Error {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum LoadError {
+    /// A GPU is a partition of a card, or shares it with another rank.
+    #[error(
+        "line {line}: paths are not modelled for a GPU that is partitioned (mlopart) or shared by \
+         ranks; NCCL prints its own with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=GRAPH"
+    )]
+    SharedGpu {
+        /// That of its `gpu` element.
+        line: i64,
+    },
     #[error("the topology has more than {limit} devices")]
     TooLarge { limit: usize },
     #[error(

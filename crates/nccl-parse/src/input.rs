@@ -65,6 +65,15 @@ impl<'a> Input<'a> {
     }
 }
 
+impl Read for Input<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let buffered = self.buffer.len() - self.taken;
+        // Taking no more than is there lets the buffer start afresh, where it would otherwise grow.
+        let most = if buffered == 0 { buffer.len() } else { buffer.len().min(buffered) };
+        self.next_chunk(most).read(buffer)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -24,7 +24,7 @@
 
 // From the bottom up: `table` builds batches and knows no format, and `text` splits lines and words
 // and knows nothing of NCCL. `format` says what a reader gets and gives, `formats` holds the readers
-// and their one list, and `parser` runs that list on each file.
+// and their one list, and `parser` runs that list on each file, once `wrappers` has bared it.
 mod format;
 mod formats;
 mod input;
@@ -38,6 +38,7 @@ pub mod secrets;
 mod table;
 mod text;
 mod threads;
+mod wrappers;
 
 pub use arrow;
 pub use format::Kind;

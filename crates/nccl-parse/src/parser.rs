@@ -1,6 +1,6 @@
 //! The entry point: from a file's bytes to its rows in every table.
 //!
-//! The parser decodes the bytes, offers them to the formats, and then writes what every file gets:
+//! The parser decodes and unwraps the bytes, offers them to the formats, and then writes what every file gets:
 //! its problems and its row in `files`. What holds for all formats belongs here.
 
 use std::io::{self, BufRead};
@@ -14,6 +14,7 @@ use crate::problem::UNREADABLE_FILE;
 use crate::request::Request;
 use crate::table::{Emit, FileRow, Origin, Sink};
 use crate::text::decode::decode;
+use crate::wrappers;
 
 /// What became of one file.
 #[derive(Clone, Copy, Debug)]
@@ -48,7 +49,7 @@ impl<'a> Parser<'a> {
         self.record(origin, |output| {
             let mut content = decode(bytes);
             let mut input = Input::new(&mut content);
-            formats::read(&mut input, output);
+            wrappers::read(&mut input, output, formats::read);
             if let Some(error) = input.into_error() {
                 output.problems.add_unreadable(error);
             }

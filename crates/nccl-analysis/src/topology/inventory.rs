@@ -3,6 +3,8 @@
 //! This is the flat view that tables, edits and checks share. It refuses nothing: what a file leaves
 //! out is `None`.
 
+use std::collections::HashMap;
+
 use super::bandwidth;
 use super::element::Element;
 use super::node::{Node, NodeKind};
@@ -46,12 +48,21 @@ pub struct Inventory<'a> {
     pub items: Vec<Item<'a>>,
     /// The distinct `host_hash` values, with 0 for none.
     pub hosts: Vec<i64>,
+    /// How many GPUs each card, or each partition of one, has so far.
+    gpu_counts: HashMap<Node, u64>,
+    /// The first partition of each divided card, which stands for the card in links.
+    first_partitions: HashMap<Node, Node>,
 }
 
 impl<'a> Inventory<'a> {
     /// Walks the tree. Unknown elements are passed over, as NCCL does.
     pub fn new(system: &'a Element<'a>) -> Self {
-        let mut inventory = Self { items: Vec::with_capacity(64), hosts: Vec::new() };
+        let mut inventory = Self {
+            items: Vec::with_capacity(64),
+            hosts: Vec::new(),
+            gpu_counts: HashMap::new(),
+            first_partitions: HashMap::new(),
+        };
         for cpu in system.all("cpu") {
             let host = inventory.host_number(cpu);
             inventory.add(cpu, None, host);
@@ -93,12 +104,36 @@ impl<'a> Inventory<'a> {
             (_, None) => Some(0),
         };
         let index = self.items.len();
-        let node = id.map(|id| Node::new(kind, host, id));
+        let mut node = id.map(|id| Node::new(kind, host, id));
+        if kind == NodeKind::Gpu {
+            node = node.map(|card| self.name_gpu(card, element, slot));
+        }
         let cpu = above.map_or(index, |item| item.cpu);
         self.items.push(Item { element, node, parent, cpu, slot });
         for child in &element.children {
             self.add(child, Some(index), host);
         }
+    }
+
+    /// From NCCL 2.30 a card may hold several GPUs: its partitions, or ranks that share it. The bus
+    /// id's lowest two bits then give the partition, and the bits from 40 the place among its ranks.
+    fn name_gpu(&mut self, card: Node, gpu: &Element, slot: Option<&Element>) -> Node {
+        const PLACE_SHIFT: u32 = 40;
+        let mut node = card;
+        if let Some(partition) = gpu.int("mlopart").filter(|&partition| partition >= 0) {
+            node.id |= if partition == 0 { 0b01 } else { 0b11 };
+            self.first_partitions.entry(card).or_insert(node);
+        }
+        if slot.is_some_and(|pci| pci.children.len() > 1) {
+            let count = self.gpu_counts.entry(node).or_default();
+            node.id |= *count << PLACE_SHIFT;
+            *count += 1;
+        }
+        node
+    }
+
+    fn standing_for(&self, node: Node) -> Node {
+        self.first_partitions.get(&node).copied().unwrap_or(node)
     }
 
     /// The items whose element has this name.
@@ -116,7 +151,7 @@ impl<'a> Inventory<'a> {
     pub(super) fn target(&self, owner: &Item, link: &Element) -> Option<Node> {
         let on_same_host = |kind| {
             let bus = bus_number(link.get("target")?)?;
-            Some(Node::new(kind, owner.node?.host, bus))
+            Some(self.standing_for(Node::new(kind, owner.node?.host, bus)))
         };
         let class = link.get("tclass").unwrap_or_default();
         match &*link.name {
@@ -153,7 +188,8 @@ impl<'a> Inventory<'a> {
         };
         match &*element.name {
             "pci" => {
-                link.source = item.node.map(|node| Node { kind: kind_in_slot(element), ..node });
+                let kind = kind_in_slot(element);
+                link.source = item.node.map(|node| self.standing_for(Node { kind, ..node }));
                 link.count = element.int("link_width").filter(|&width| width > 0);
                 let rate = element.get("link_speed").and_then(transfer_rate);
                 if link.count.is_some() && rate.is_some() {
@@ -167,6 +203,11 @@ impl<'a> Inventory<'a> {
                 }
             }
             "nic" if item.slot.is_none() => {}
+            // A card's further GPUs have its link too.
+            "gpu" if !std::ptr::eq(item.slot?.all("gpu").next()?, element) => {
+                let of_card = self.link_to_parent(&self.items[item.parent?])?;
+                link = Link { source: item.node, ..of_card };
+            }
             _ => return None,
         }
         Some(link)

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use super::element::Element;
 use super::inventory::{Inventory, Item};
+use super::node::Node;
 use super::release::Release;
 use super::values::bus_number;
 use crate::error::LoadError;
@@ -25,7 +26,7 @@ pub(super) fn check(
         return Err(LoadError::NotANumber { line, description });
     }
     let mut line_of_slot = HashMap::new();
-    for Item { element, node, .. } in &inventory.items {
+    for Item { element, node, slot, .. } in &inventory.items {
         match &*element.name {
             "cpu" if node.is_none() => return Err(missing(element, "numaid")),
             "pci" if node.is_none() => return Err(missing(element, "busid")),
@@ -39,7 +40,15 @@ pub(super) fn check(
                     });
                 }
             }
-            "gpu" if element.has_rank() => check_gpu(element)?,
+            "gpu" if element.has_rank() => {
+                let bus = slot.and_then(|pci| pci.get("busid")).and_then(bus_number);
+                if node
+                    .is_some_and(|gpu| bus.map(|bus| Node::new(gpu.kind, gpu.host, bus)) != *node)
+                {
+                    return Err(LoadError::SharedGpu { line: element.line });
+                }
+                check_gpu(element)?;
+            }
             _ => {}
         }
     }

@@ -35,14 +35,14 @@ pub(crate) fn parse(text: &str, depth: usize) -> Repaired {
 }
 
 /// Where in `text` the byte stands that caused the error.
-fn offset_of(error: &serde_json::Error, text: &str) -> usize {
+pub(crate) fn offset_of(error: &serde_json::Error, text: &str) -> usize {
     let earlier_lines = text.split_inclusive('\n').take(error.line().saturating_sub(1));
     let line_start: usize = earlier_lines.map(str::len).sum();
     (line_start + error.column()).saturating_sub(1).min(text.len())
 }
 
 /// The bytes that lie outside strings, with their places.
-fn outside_strings(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
+pub(crate) fn outside_strings(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
     let mut is_inside = false;
     let mut is_escaped = false;
     text.iter().copied().enumerate().filter(move |&(_, byte)| {

@@ -12,6 +12,7 @@ use rayon::prelude::*;
 use regex::{Captures, Regex};
 
 use super::decode::to_text;
+use super::log_entry;
 use super::pattern::pattern;
 use crate::input::{CHUNK_BYTES, Input};
 use crate::threads;
@@ -140,7 +141,7 @@ where
         match line.content {
             Content::Clean(text) => {
                 let number = self.line_number();
-                (self.visit)(&Line { text, number, is_whole: true, prepared })?;
+                self.visit_unquoted(&Line { text, number, is_whole: true, prepared })?;
             }
             Content::Other(bytes) => self.clean_and_visit(bytes, Some(line.end))?,
         }
@@ -149,6 +150,20 @@ where
             _ => self.returns += 1,
         }
         ControlFlow::Continue(())
+    }
+
+    /// Visits the line or, if it is a log service's entry among plain lines, the lines it quotes.
+    #[inline(always)]
+    fn visit_unquoted(&mut self, line: &Line<P>) -> ControlFlow<()> {
+        if line.text.ends_with('}')
+            && let Some(text) = quoted_text(line.text)
+        {
+            return text.split(['\n', '\r']).filter(|text| !text.is_empty()).try_for_each(|text| {
+                let text = &clean(text);
+                (self.visit)(&Line { text, number: line.number, is_whole: true, prepared: None })
+            });
+        }
+        (self.visit)(line)
     }
 
     fn line_number(&self) -> i64 {
@@ -164,10 +179,23 @@ where
             let text = to_text(bytes);
             // A crash pads a file with zeros, so a line that ends in one may have been cut.
             let is_whole = line_end.is_some() && !text.ends_with('\0');
-            (self.visit)(&Line { text: &clean(&text), number, is_whole, prepared: None })?;
+            self.visit_unquoted(&Line { text: &clean(&text), number, is_whole, prepared: None })?;
         }
         ControlFlow::Continue(())
     }
+}
+
+/// What the entry at a line's end quotes, if that holds one of NCCL's debug records.
+#[cold]
+fn quoted_text(line: &str) -> Option<String> {
+    if !log_entry::has_debug_record(line) {
+        return None;
+    }
+    let (prefix, json) = line.split_at(line.find("{\"")?);
+    if log_entry::has_debug_record(prefix) {
+        return None;
+    }
+    log_entry::from_json(json).map(|entry| entry.text)
 }
 
 struct RawLine<'a> {

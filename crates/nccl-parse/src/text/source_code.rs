@@ -15,13 +15,18 @@ pub(crate) fn is_program(path: &str) -> bool {
     has_extension(path, &PROGRAM_EXTENSIONS)
 }
 
-pub(crate) fn is_manual(path: &str) -> bool {
+fn is_manual(path: &str) -> bool {
     has_extension(path, &MANUAL_EXTENSIONS)
 }
 
 /// A page of a project's documentation, and not a report into which results were pasted.
 pub(crate) fn is_documentation(path: &str) -> bool {
     is_manual(path) && Path::new(path).iter().any(|part| part == "docs" || part == "doc")
+}
+
+/// Whether its failures and machines are only samples. Markdown may be a saved ticket instead.
+pub(crate) fn only_quotes(path: &str) -> bool {
+    is_program(path) || is_documentation(path) || has_extension(path, &["rst"])
 }
 
 fn has_extension(path: &str, extensions: &[&str]) -> bool {

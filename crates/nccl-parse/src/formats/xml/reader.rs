@@ -1,14 +1,17 @@
 //! Tells NCCL's XML from any other, and reads a file of it.
 
+use std::borrow::Cow;
+
 use memchr::memmem::find;
 use nccl_analysis::topology::Element;
 
 use super::tree::{self, MALFORMED_XML, Tree};
 use super::{graphs, system};
 use crate::format::{Claim, Kind, Output};
-use crate::input::Input;
+use crate::input::{CHUNK_BYTES, Input};
 use crate::text::decode::to_text;
 use crate::text::fault::Fault;
+use crate::wrappers;
 
 /// The largest machines need some hundred kilobytes.
 const MOST_BYTES: usize = 1 << 24;
@@ -22,7 +25,9 @@ enum Content {
 }
 
 pub(crate) fn read(input: &mut Input, output: &mut Output) -> Claim {
-    if !may_open_root(input.head()) {
+    // A pasted document comes behind an empty line for each line above it.
+    let is_blank = input.head().trim_ascii().is_empty();
+    if !may_open_root(if is_blank { input.peek(2 * CHUNK_BYTES) } else { input.head() }) {
         return Claim::Declined;
     }
     let bytes = input.peek(MOST_BYTES);
@@ -107,7 +112,7 @@ pub enum TopologyError {
     Unrecognised,
 }
 
-/// The `system` element of a whole topology file.
+/// The `system` element of a whole topology, which may be pasted or wrapped.
 ///
 /// # Errors
 ///
@@ -115,7 +120,34 @@ pub enum TopologyError {
 /// would pass for a smaller machine.
 pub fn topology(text: &str) -> Result<Element<'_>, TopologyError> {
     // This text may not have come through `decode`.
-    let Tree { root, fault } = tree::parse(text.trim_start_matches('\u{feff}'));
+    let text = text.trim_start_matches('\u{feff}');
+    if may_open_root(text.as_bytes()) {
+        return bare_topology(text);
+    }
+    match wrappers::topologies(text).as_slice() {
+        [] => bare_topology(text),
+        [only] => bare_topology(only).map(owned),
+        [_, second, ..] => Err(TopologyError::Malformed {
+            line: second.bytes().take_while(|&byte| byte == b'\n').count() as i64 + 1,
+            reason: "a second topology starts here; keep one in each file".to_owned(),
+        }),
+    }
+}
+
+/// A copy that outlives the text it was read from.
+fn owned(element: Element) -> Element<'static> {
+    let text = |text: Cow<str>| Cow::Owned(text.into_owned());
+    let attributes = element.attributes.into_iter();
+    Element {
+        name: text(element.name),
+        attributes: attributes.map(|(name, value)| (text(name), text(value))).collect(),
+        children: element.children.into_iter().map(owned).collect(),
+        line: element.line,
+    }
+}
+
+fn bare_topology(text: &str) -> Result<Element<'_>, TopologyError> {
+    let Tree { root, fault } = tree::parse(text);
     match (content_of(&root), fault) {
         (Some(Content::Topology), None) => Ok(root),
         (_, Some(Fault { line, reason })) if root.name == "system" => {

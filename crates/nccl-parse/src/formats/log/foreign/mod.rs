@@ -78,7 +78,7 @@ impl ForeignReaders {
             readers: all_readers(),
             repeats: Repeats::default(),
             // Programs, their tests and their manuals spell out failures that have not happened.
-            only_quotes: source_code::is_program(path) || source_code::is_manual(path),
+            only_quotes: source_code::only_quotes(path),
             wanted_until: 0,
         }
     }

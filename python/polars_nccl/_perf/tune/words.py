@@ -38,7 +38,7 @@ def _largest_gain(tuning: Tuning) -> str:
     # With `baseline`, a variant that is merely named `default` can be the winner.
     has_namesake = any(
         variant.name == "default" and number != tuning.judge.default
-        for number, variant in enumerate(tuning.field.variants)
+        for number, variant in tuning.field.variants.items()
     )
     reference = "baseline" if has_namesake else "default"
     said = {}

@@ -86,6 +86,11 @@ WRAPPED = {
     "loki": json.dumps({"data": {"result": [{"stream": {"pod": "a"}, "values": LOKI}]}}),
     "azure": json.dumps({"tables": [{"columns": AZURE_COLUMNS, "rows": TIMED}]}),
     "csv": as_csv(["@timestamp", "@message"], reversed(TIMED)),
+    "csv with returns and offsets": as_csv(
+        ["time", "message"],
+        [(time.replace("Z", "+0100"), line) for time, line in reversed(TIMED)],
+        lineterminator="\r",
+    ),
     "csv with a title": "Logs\n\n"
     + as_csv(["TimeGenerated [UTC]", "LogMessage"], TIMED, delimiter=";"),
 }

@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use chrono::{DateTime, NaiveDateTime};
+use chrono::{DateTime, FixedOffset, NaiveDateTime};
 use regex::Regex;
 use serde_json::{Map, Value};
 
@@ -198,7 +198,7 @@ pub(crate) fn time(value: &Value) -> Option<i128> {
         return Some((count * PARTS as f64) as i128);
     }
     let in_format = |format: &&str| NaiveDateTime::parse_from_str(&text, format).ok();
-    let time = match DateTime::parse_from_rfc3339(&text) {
+    let time = match text.parse::<DateTime<FixedOffset>>() {
         Ok(time) => time.naive_utc(),
         Err(_) => TIME_FORMATS.iter().find_map(in_format)?,
     };

@@ -23,8 +23,10 @@ pub(super) struct Header {
 }
 
 pub(super) fn header(sample: &[u8]) -> Option<Header> {
+    let line_ends = memchr::memchr2_iter(b'\n', b'\r', sample);
+    let line_ends = line_ends.filter(|&end| !sample[end..].starts_with(b"\r\n"));
     let mut start = 0;
-    for end in memchr::memchr_iter(b'\n', sample).take(MOST_LINES_TO_HEADER) {
+    for end in line_ends.take(MOST_LINES_TO_HEADER) {
         let line = &sample[start..end];
         if let Some(position) = memchr::memchr3(b',', b';', b'\t', line) {
             let header = Header { start, separator: line[position] };

@@ -7,6 +7,7 @@ import threading
 import time
 from concurrent.futures import Executor, Future
 
+import polars as pl
 import pytest
 
 import polars_nccl as pn
@@ -236,7 +237,8 @@ def test_silence_ends_a_download(store, silent):
 
     store.intercept = silence
     options = store.options | {"read_timeout": "300ms", "max_retries": 0}
-    with pytest.raises((OSError, pn.ArchiveError), match="timed out"):
+    # Polars 1 wraps what a source raises.
+    with pytest.raises((OSError, pn.ArchiveError, pl.exceptions.ComputeError), match="timed out"):
         pn.scan([RUNS, ARCHIVE], storage_options=options).collect()
     over.set()
 

@@ -36,6 +36,7 @@ def distribute(
     secrets = _Secrets(storage_options)
     attempts = count()
     sizes = ingest.task_bytes()
+    total_bytes = sum(sizes)
     waiting = list(reversed(range(len(sizes))))
     done_bytes = 0
     running: dict[Future[str], int] = {}
@@ -49,7 +50,7 @@ def distribute(
                 lost = ingest.accept(future.result())
                 done_bytes += sizes[running.pop(future)] - sum(sizes[number] for number in lost)
                 waiting += lost
-            watch(done_bytes, sum(sizes))
+            watch(done_bytes, total_bytes)
     finally:
         for future in running:
             future.cancel()

@@ -34,9 +34,8 @@ class _Card(NamedTuple):
         tier=Tier.REMARK,
         impact=Impact.SLOWS,
         what="A data-centre GPU has fewer than 16 PCI lanes, a GPU or NIC has a narrower or "
-        "slower link than "
-        "others of its model, or a switch has a narrower one. GPUs with C2C or NVLink to the CPU "
-        "are exempt.",
+        "slower link than others of its model, or a switch has a narrower one. GPUs with C2C or "
+        "NVLink to the CPU are exempt.",
         needs=_NEEDS_TOPOLOGY,
         advice="Confirm with lspci -vv under load, then reseat the card or its riser.",
     ),

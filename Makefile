@@ -2,7 +2,6 @@
 
 PYTHON ?= python3
 RUNS ?= examples/runs
-SEEDS ?= examples
 OLDEST_POLARS := 1.44.2
 
 export VIRTUAL_ENV := $(CURDIR)/.venv
@@ -13,7 +12,7 @@ LIBRARIES := -p nccl-analysis -p nccl-parse -p nccl-archive
 BIN := .venv/bin
 RUST := Cargo.toml Cargo.lock $(shell find crates -type f)
 
-.PHONY: build demo test test-python lint docs bench fuzz
+.PHONY: build demo test test-python lint docs bench fuzz fuzz-coverage
 
 build: .venv/built
 
@@ -51,13 +50,18 @@ docs: build
 bench: build
 	$(BIN)/python -m benches $(ONLY)
 
-# Needs cargo-fuzz, a nightly Rust and a C++ compiler. Real files in SEEDS make a good start.
+# Both need a C++ compiler, and the second LLVM's tools: see docs/fuzzing.md.
+FUZZ_BUILD := cargo build --locked --release --target-dir build/fuzz -p nccl-fuzz --features link \
+    $(or $(ONLY:%=--bin %),--bins)
+
 fuzz:
-	for target in $(or $(ONLY),$(basename $(notdir $(wildcard fuzz/src/bin/*.rs)))); do \
-	    mkdir -p fuzz/corpus/$$target && CARGO_PROFILE_RELEASE_STRIP=false \
-	    cargo +nightly fuzz run --features link --target-dir build/fuzz $$target \
-	        fuzz/corpus/$$target $(SEEDS) -- -max_total_time=300 -max_len=8192 -timeout=10 || exit; \
-	done
+	RUSTC_WORKSPACE_WRAPPER="$(CURDIR)/fuzz/rustc/fuzzing" $(FUZZ_BUILD)
+	$(PYTHON) -m fuzz.runner run $(ONLY:%=--only %) $(SEEDS:%=--seeds %)
+
+fuzz-coverage:
+	RUSTC_WORKSPACE_WRAPPER="$(CURDIR)/fuzz/rustc/coverage" $(FUZZ_BUILD)
+	PATH="$$(rustc --print target-libdir)/../bin:$$PATH" \
+	    $(PYTHON) -m fuzz.runner coverage $(ONLY:%=--only %)
 
 .venv/synced: pyproject.toml uv.lock
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }

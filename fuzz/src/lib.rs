@@ -1,39 +1,32 @@
-//! What the fuzz targets share. `make fuzz` runs them.
+//! What the fuzz targets share. `docs/fuzzing.md` says how they are run.
 
-use std::collections::BTreeMap;
-use std::io::BufRead;
-use std::ops::ControlFlow;
+mod invariants;
+mod mutation;
+mod parsing;
 
-use nccl_parse::arrow::array::RecordBatch;
-use nccl_parse::{Origin, Parser, Request, Table};
+pub use invariants::{check_file, check_kind, check_rows};
+pub use mutation::mutate_text;
+pub use parsing::{Tables, tables, tables_of};
 
-/// Each table's batches.
-pub type Tables = BTreeMap<Table, Vec<RecordBatch>>;
-
-/// Every table that `read` fills. Each array must be valid, since some are built unchecked.
-pub fn tables(read: impl FnOnce(&mut Parser)) -> Tables {
-    let (request, mut tables) = (Request::everything(), Tables::new());
-    let mut keep = |table, batch: RecordBatch| {
-        for column in batch.columns() {
-            column.to_data().validate_full().expect("a valid array");
-        }
-        tables.entry(table).or_default().push(batch);
-        ControlFlow::Continue(())
+/// Like `fuzz_target!`, for a format of text: its inputs are also changed by [`mutate_text`].
+#[macro_export]
+macro_rules! text_target {
+    ($($target:tt)+) => {
+        libfuzzer_sys::fuzz_target!($($target)+);
+        libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
+            $crate::mutate_text(data, size, most, seed)
+        });
     };
-    let mut parser = Parser::new(&request, &mut keep);
-    read(&mut parser);
-    parser.finish();
-    tables
 }
 
-/// The tables of one file.
-pub fn parse(mut input: impl BufRead) -> Tables {
-    tables(|parser| {
-        parser.parse(Origin::named("input"), &mut input);
-    })
+/// One of the choices. The input's length picks it, so that a seed can be a file as it is.
+pub fn pick<T: Copy>(bytes: &[u8], choices: &[T]) -> T {
+    choices[bytes.len() % choices.len()]
 }
 
-/// Like [`parse`], and checks that the size of the reader's buffer changes nothing.
-pub fn parse_twice(bytes: &[u8]) {
-    assert_eq!(parse(bytes), parse(std::io::BufReader::with_capacity(61, bytes)));
+/// The environment that a text spells out anywhere as `NAME=value`, such as in a comment.
+pub fn variable(text: &str, name: &str) -> Option<String> {
+    let (_, rest) = text.split_once(name)?;
+    let value = rest.strip_prefix('=')?.split_whitespace().next()?;
+    Some(value.to_owned())
 }

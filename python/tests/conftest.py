@@ -7,16 +7,22 @@ import pytest
 from hypothesis import settings
 
 from polars_nccl._cli import main
-from tests.support import ROOT, need
+from tests.support import ROOT, log, need
+from tests.support.azurite import Azurite
+from tests.support.gcs import stand_in
+from tests.support.logins import forget_logins
+from tests.support.mock_store import serve
 from tests.support.s3 import Server
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# No test may log in with a developer's own profile.
+os.environ["AWS_CONFIG_FILE"] = os.environ["AWS_SHARED_CREDENTIALS_FILE"] = os.devnull
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 
 # The rest of `data` tests what Rust does.
-PYTHON_DATA_TESTS = {"test_later_columns", "test_scan", "test_where"}
+PYTHON_DATA_TESTS = {"test_later_columns", "test_scan", "test_scan_like_polars", "test_where"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -57,6 +63,16 @@ def cli(capsys):
     return run
 
 
+@pytest.fixture
+def store(monkeypatch, tmp_path):
+    """A mock store with one log in `logins.RUNS`. The environment names it, but no identity."""
+    forget_logins(monkeypatch, tmp_path)
+    with serve() as store:
+        store.put("runs/a.log", log())
+        monkeypatch.setenv("AWS_ENDPOINT_URL", store.endpoint)
+        yield store
+
+
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory):
     server = Server(tmp_path_factory.mktemp("s3"))
@@ -65,3 +81,25 @@ def s3(tmp_path_factory):
         yield server
     finally:
         server.stop()
+
+
+@pytest.fixture(scope="session")
+def gcs(s3):
+    with stand_in(s3) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def azure():
+    server = Azurite()
+    try:
+        server.start()
+        yield server
+    finally:
+        server.stop()
+
+
+@pytest.fixture(params=["s3", "gcs", "azure"])
+def cloud(request):
+    """A bucket of each cloud in turn."""
+    return request.getfixturevalue(request.param)

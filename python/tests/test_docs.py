@@ -10,8 +10,6 @@ import typing
 import pytest
 
 import polars_nccl as pn
-from polars_nccl._data.later_columns import shown
-from polars_nccl._data.schemas import empty_table
 from tests.support import ROOT, TABLES, write
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -81,7 +79,7 @@ def test_script(script, scratch, capsys, monkeypatch):
 def test_every_column_is_described(table):
     sections = re.split(r"^##+ ", (ROOT / "docs/tables.md").read_text(), flags=re.M)
     [section] = [text for text in sections if text.startswith(f"`{table}`")]
-    columns = shown(empty_table(table).lazy()).collect_schema().names()[2:]
+    columns = pn.scan(ROOT / "examples/runs", table).collect_schema().names()[2:]
     described = set(re.findall(r"`(\w+)`", section))
     assert [name for name in columns if name.removeprefix("in_place_") not in described] == []
 

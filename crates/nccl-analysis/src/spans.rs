@@ -4,10 +4,12 @@
 //! ends. Together they are a *span*. Records get lost, and writers that share a buffer overwrite each
 //! other's. Each sign of that is a *fault*, and a span with a fault between its halves is damaged.
 //!
-//! [`Nested`] pairs a GPU's records and [`overlapping`] a CPU's. Both run once for each of millions of
+//! [`Nested`] pairs a GPU's records and [`Overlapping`] a CPU's. Both run once for each of millions of
 //! records, so the path of a sound record is inlined and the others are cold.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
 
 /// What a record means for pairing. An entry and its exit have the same `key`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -247,31 +249,62 @@ fn take_last(stack: &mut Vec<Open>, key: u32) -> Option<Open> {
     Some(stack.remove(place))
 }
 
-/// Pairs spans that overlap freely, as a proxy thread's requests do. Where `queues` says so, a key
-/// may be open several times and ends in order. Otherwise a second entry means a lost exit.
-pub fn overlapping(marks: impl Iterator<Item = Mark>, queues: impl Fn(u32) -> bool) -> Paired {
-    let mut paired = Paired::default();
-    let mut waiting = HashMap::<u32, VecDeque<Open>>::new();
-    let mut faults = 0;
-    for (row, mark) in marks.enumerate() {
+/// Pairs spans that overlap freely, as a proxy thread's requests do.
+pub struct Overlapping {
+    paired: Paired,
+    keep: Keep,
+    /// By key, for the keys that may be open several times.
+    queues: Vec<VecDeque<Open>>,
+    /// For the other keys. One that has ended stays, because it soon comes again.
+    slots: HashMap<u32, Option<Open>>,
+    faults: u32,
+}
+
+impl Overlapping {
+    /// A key below `queued_keys` may be open several times, and ends in order. For any other key, a
+    /// second entry means a lost exit.
+    pub fn new(keep: Keep, queued_keys: u32) -> Self {
+        Self {
+            paired: Paired::default(),
+            keep,
+            queues: vec![VecDeque::new(); queued_keys as usize],
+            slots: HashMap::default(),
+            faults: 0,
+        }
+    }
+
+    /// Takes the next record.
+    #[inline(always)]
+    pub fn push(&mut self, row: usize, mark: Mark) {
         match mark {
             Mark::Entry { key, at } => {
-                let queue = waiting.entry(key).or_default();
-                if !queues(key) {
-                    paired.abandon(queue.drain(..));
+                let span = match self.keep {
+                    Keep::Spans => self.paired.open(row, None),
+                    Keep::DamageOnly => NONE,
+                };
+                let open = Open { key, row: row as u32, at, span, faults_before: self.faults };
+                match self.queues.get_mut(key as usize) {
+                    Some(queue) => queue.push_back(open),
+                    None => self.paired.abandon(self.slots.entry(key).or_default().replace(open)),
                 }
-                let span = paired.open(row, None);
-                queue.push_back(Open { key, row: row as u32, at, span, faults_before: faults });
             }
             Mark::Exit { key, at } => {
-                let entry = waiting.get_mut(&key).and_then(VecDeque::pop_front);
-                paired.close(entry, row, at, faults);
+                let entry = match self.queues.get_mut(key as usize) {
+                    Some(queue) => queue.pop_front(),
+                    None => self.slots.get_mut(&key).and_then(Option::take),
+                };
+                self.paired.close(entry, row, at, self.faults);
             }
-            Mark::Gap => faults += 1,
+            Mark::Gap => self.faults += 1,
             Mark::Boundary | Mark::Other => {}
         }
     }
-    paired.finish(waiting.into_values().flatten())
+
+    /// Ends the records.
+    pub fn finish(self) -> Paired {
+        let queued = self.queues.into_iter().flatten();
+        self.paired.finish(queued.chain(self.slots.into_values().flatten()))
+    }
 }
 
 #[cfg(test)]
@@ -326,7 +359,14 @@ mod tests {
 
     #[test]
     fn overlapping_spans() {
-        let paired = overlapping(marks("A B a A A b a Q Q q q"), |key| key == u32::from(b'q'));
-        assert_eq!(show(&paired), "0-2@0 1-5@0 4-6@0 7-9@0 8-10@0 unpaired 1 raced 0");
+        let pair = |keep| {
+            let mut overlapping = Overlapping::new(keep, b'b'.into());
+            for (row, mark) in marks("Q B q Q Q b q A A a a").enumerate() {
+                overlapping.push(row, mark);
+            }
+            show(&overlapping.finish())
+        };
+        assert_eq!(pair(Keep::Spans), "0-2@0 1-5@0 4-6@0 7-9@0 8-10@0 unpaired 1 raced 0");
+        assert_eq!(pair(Keep::DamageOnly), "unpaired 1 raced 0");
     }
 }

@@ -41,6 +41,10 @@ pub use ingest::{IgnoredLabel, Ingest, IngestOptions, Ingested, Staged, Task, in
 pub use labels::Labels;
 pub use nccl_parse;
 pub use scan::Scan;
+#[doc(hidden)]
+pub use source::parse_stream;
 pub use source::{Options, Sources, read_text};
-pub use storage::{Access, StorageOptions};
+pub use storage::{
+    Access, CredentialProvider, Credentials, Profile, ProfileReader, StorageOptions,
+};
 pub use work::{Progress, thread_pool};

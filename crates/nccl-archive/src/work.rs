@@ -6,7 +6,7 @@
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Barrier, Mutex};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -113,8 +113,6 @@ pub(crate) struct Control {
     done: AtomicU64,
     total: u64,
     stopped: AtomicBool,
-    /// The threads of an ingest's pool that have not run out of tasks.
-    busy: AtomicUsize,
     failure: Mutex<Option<Error>>,
 }
 
@@ -129,21 +127,6 @@ impl Control {
 
     pub fn progress(&self) -> Progress {
         Progress { done: self.done.load(Relaxed).min(self.total), total: self.total }
-    }
-
-    /// Runs `work`, and counts this thread as busy meanwhile.
-    pub fn while_busy(&self, work: impl FnOnce()) {
-        self.busy.fetch_add(1, Relaxed);
-        work();
-        self.busy.fetch_sub(1, Relaxed);
-    }
-
-    /// A busy thread's share of the idle ones in its pool.
-    pub fn helpers(&self) -> usize {
-        match self.busy.load(Relaxed) {
-            0 => 0,
-            busy => rayon::current_num_threads().saturating_sub(busy).div_ceil(busy),
-        }
     }
 
     pub fn stop(&self) {

@@ -43,10 +43,18 @@ pub(crate) struct Output<'s, 'a> {
     pub kind: Option<Kind>,
     /// The file's name says whose it is, so an equal file of another name is no copy of it.
     pub is_told_by_name: bool,
+    /// Another benchmark than nccl-tests has numbered launches, whatever the kind says.
+    pub has_benchmarks: bool,
 }
 
 impl<'s, 'a> Output<'s, 'a> {
     pub fn new(sink: &'s mut Sink<'a>) -> Self {
-        Self { sink, problems: Problems::default(), kind: None, is_told_by_name: false }
+        Self {
+            sink,
+            problems: Problems::default(),
+            kind: None,
+            is_told_by_name: false,
+            has_benchmarks: false,
+        }
     }
 }

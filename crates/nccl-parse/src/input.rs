@@ -9,20 +9,35 @@ use std::io::{self, Read};
 const HEAD_BYTES: usize = 1024;
 /// A piece that stays in the processor's cache, and holds most files whole.
 pub(crate) const CHUNK_BYTES: usize = 1 << 16;
+/// A usual file of results fits, and the allocator has so much at hand.
+const FIRST_CAPACITY: usize = 1 << 13;
 
 pub(crate) struct Input<'a> {
-    source: &'a mut dyn Read,
+    source: Source<'a>,
     buffer: Vec<u8>,
     /// How many bytes at the buffer's start have been handed out by [`Self::next_chunk`].
     taken: usize,
+}
+
+struct Source<'a> {
+    reader: &'a mut (dyn Read + Send),
     has_ended: bool,
     error: Option<io::Error>,
 }
 
+impl Source<'_> {
+    /// Adds `count` bytes to `target`, or all that are left.
+    fn read_into(&mut self, target: &mut Vec<u8>, count: usize) {
+        let end = target.len() + count;
+        self.error = (&mut self.reader).take(count as u64).read_to_end(target).err();
+        self.has_ended = self.error.is_some() || target.len() < end;
+    }
+}
+
 impl<'a> Input<'a> {
-    pub fn new(source: &'a mut dyn Read) -> Self {
-        let buffer = Vec::with_capacity(CHUNK_BYTES);
-        Self { source, buffer, taken: 0, has_ended: false, error: None }
+    pub fn new(reader: &'a mut (dyn Read + Send)) -> Self {
+        let source = Source { reader, has_ended: false, error: None };
+        Self { source, buffer: Vec::with_capacity(FIRST_CAPACITY), taken: 0 }
     }
 
     /// The first kilobyte, which is left for the next reader.
@@ -48,18 +63,36 @@ impl<'a> Input<'a> {
         &self.buffer[start..self.taken]
     }
 
+    /// Like [`Self::next_chunk`], but it adds the bytes to `block`, and may take fewer.
+    pub fn append_to(&mut self, block: &mut Vec<u8>, most: usize) {
+        let buffered = self.buffer.len() - self.taken;
+        if block.is_empty() && self.taken == 0 && (1..=most).contains(&buffered) {
+            // All of a small file is here already.
+            *block = std::mem::take(&mut self.buffer);
+        } else if buffered > 0 {
+            block.extend_from_slice(self.next_chunk(most.min(buffered)));
+        } else if !self.source.has_ended {
+            block.reserve(most);
+            self.source.read_into(block, most);
+        }
+    }
+
+    /// Whether it is known that nothing is left to take.
+    pub fn is_used_up(&self) -> bool {
+        self.source.has_ended && self.taken == self.buffer.len()
+    }
+
     /// Why the content ended early, if it did.
     pub fn into_error(self) -> Option<io::Error> {
-        self.error
+        self.source.error
     }
 
     /// Buffers the next `most` bytes, as far as there are any, and says where they end.
     fn fill(&mut self, most: usize) -> usize {
         let end = self.taken + most;
-        if self.buffer.len() < end && !self.has_ended {
-            let missing = (end - self.buffer.len()) as u64;
-            self.error = (&mut self.source).take(missing).read_to_end(&mut self.buffer).err();
-            self.has_ended = self.error.is_some() || self.buffer.len() < end;
+        if self.buffer.len() < end && !self.source.has_ended {
+            let missing = end - self.buffer.len();
+            self.source.read_into(&mut self.buffer, missing);
         }
         end.min(self.buffer.len())
     }

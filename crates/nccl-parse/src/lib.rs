@@ -28,6 +28,7 @@
 mod format;
 mod formats;
 mod input;
+mod jobs;
 mod parallel;
 mod parser;
 mod problem;
@@ -44,6 +45,7 @@ pub use arrow;
 pub use format::Kind;
 pub use formats::npkit::{Dump, NpkitEvents};
 pub use formats::xml::{TopologyError, topology};
+pub use jobs::Jobs;
 pub use parser::{Outcome, Parser};
 pub use request::Request;
 pub use runs::runs;

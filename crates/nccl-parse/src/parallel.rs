@@ -1,77 +1,87 @@
-//! Spreads one large input over the current rayon pool, and keeps its rows in order.
+//! Spreads the rows of one large input over the current rayon pool, and keeps them in order.
 //!
-//! The input's parts are joined into groups of about a batch. Each thread reads one group into
-//! batches of its own, and these are passed on in the order of the groups.
+//! A thread writes a *share* of the rows into batches of its own, and the reader passes these on.
 
 use std::ops::ControlFlow;
 
 use arrow::array::RecordBatch;
-use rayon::prelude::*;
 
 use crate::format::Output;
+use crate::jobs::Jobs;
 use crate::problem::Problems;
 use crate::runs::runs;
-use crate::table::Table;
-use crate::threads;
+use crate::table::{Branch, Table};
 
-/// About a batch of rows. A few such groups wait in memory at a time.
-pub(crate) const GROUP_BYTES: u64 = 1 << 20;
+/// Parts are joined up to this size. A larger one has batches of its own, whose constant columns
+/// cost nothing.
+const GROUP_BYTES: u64 = 1 << 18;
+/// A few shares wait in memory at a time, so a part over this size is none.
+const MOST_SHARE_BYTES: u64 = 1 << 21;
 
-/// What a thread made of one group.
-struct GroupResult {
+pub(crate) struct Share {
     batches: Vec<(Table, RecordBatch)>,
     problems: Problems,
 }
 
-/// Has the effect of calling `read` on each part in turn.
-pub(crate) fn in_order<P: Sync>(
-    parts: &[P],
-    bytes: impl Fn(&P) -> u64,
-    output: &mut Output,
-    read: impl Fn(&P, &mut Output) + Sync,
-) {
-    let groups: Vec<&[P]> = runs(parts, &bytes, GROUP_BYTES).collect();
-    // A huge part's rows must leave as they are made, so it is read alone.
-    let is_modest = |group: &[P]| bytes(&group[0]) <= 2 * GROUP_BYTES;
-    let shareable = groups.chunk_by(|group, next| is_modest(group) && is_modest(next));
-    let thread_count = threads::available();
-    for window in shareable.flat_map(|groups| groups.chunks(thread_count)) {
-        if output.sink.stopped() {
-            return;
-        }
-        match window {
-            [group] => group.iter().for_each(|part| read(part, output)),
-            groups => read_side_by_side(groups, output, &read),
-        }
-    }
-}
-
-fn read_side_by_side<P: Sync>(
-    groups: &[&[P]],
-    output: &mut Output,
-    read: &(impl Fn(&P, &mut Output) + Sync),
-) {
-    let branch = output.sink.branch();
-    let read_group = |group: &&[P]| {
+impl Share {
+    /// Keeps what `write` writes.
+    pub fn of(branch: &Branch, write: impl FnOnce(&mut Output)) -> Self {
         let mut batches = Vec::new();
         let mut keep = |table, batch| {
             batches.push((table, batch));
             ControlFlow::Continue(())
         };
         let mut sink = branch.sink(&mut keep);
-        let mut group_output = Output::new(&mut sink);
-        for part in *group {
-            read(part, &mut group_output);
-        }
-        let problems = group_output.problems;
+        let mut output = Output::new(&mut sink);
+        write(&mut output);
+        let problems = output.problems;
         sink.flush_all();
-        GroupResult { batches, problems }
-    };
-    let results: Vec<GroupResult> = groups.par_iter().map(read_group).collect();
-    for GroupResult { batches, problems } in results {
-        output.problems.merge(problems);
-        for (table, batch) in batches {
+        Self { batches, problems }
+    }
+
+    pub fn pass_on(self, output: &mut Output) {
+        output.problems.merge(self.problems);
+        for (table, batch) in self.batches {
             output.sink.forward(table, batch);
         }
     }
+}
+
+/// Has the effect of calling `read` on each part in turn. Neighbouring parts form a share.
+pub(crate) fn in_order<P: Sync>(
+    parts: &[P],
+    bytes: impl Fn(&P) -> u64,
+    output: &mut Output,
+    read: impl Fn(&P, &mut Output) + Sync,
+) {
+    let read_group = &|group: &[P], output: &mut Output| {
+        for part in group {
+            if !output.sink.stopped() {
+                read(part, output);
+            }
+        }
+    };
+    let groups: Vec<&[P]> = runs(parts, &bytes, GROUP_BYTES).collect();
+    if groups.len() == 1 {
+        return read_group(parts, output);
+    }
+    let branch = &output.sink.branch();
+    rayon::in_place_scope(|scope| {
+        let mut shares = Jobs::<Share>::default();
+        for group in groups {
+            if bytes(&group[0]) > MOST_SHARE_BYTES {
+                // A huge part's rows must leave as they are made, so it is read here.
+                shares.take_all().for_each(|share| share.pass_on(output));
+                read_group(group, output);
+            } else {
+                let read_share = move || Share::of(branch, |output| read_group(group, output));
+                shares.add_in(scope, read_share);
+                shares.take_due().for_each(|share| share.pass_on(output));
+            }
+            if output.sink.stopped() {
+                return;
+            }
+        }
+        shares.take_all().for_each(|share| share.pass_on(output));
+    });
 }

@@ -42,10 +42,10 @@ impl<'a> Parser<'a> {
         Self { request, sink: Sink::new(&request.selection, emit) }
     }
 
-    /// Reads one file.
+    /// Reads one file. On a thread of a rayon pool, a large log is spread over that pool.
     ///
     /// If `bytes` fails, the rows so far are kept and the failure becomes a problem.
-    pub fn parse(&mut self, origin: Origin, bytes: &mut dyn BufRead) -> Outcome {
+    pub fn parse(&mut self, origin: Origin, bytes: &mut (dyn BufRead + Send)) -> Outcome {
         self.record(origin, |output| {
             let mut content = decode(bytes);
             let mut input = Input::new(&mut content);
@@ -67,9 +67,14 @@ impl<'a> Parser<'a> {
         self.record(origin, |output| output.problems.add_unreadable(error))
     }
 
-    /// Emits the rows that have not filled a batch.
-    pub fn finish(mut self) {
+    /// Emits the rows that have not filled a batch. More files may follow.
+    pub fn flush(&mut self) {
         self.sink.flush_all();
+    }
+
+    /// Like [`Parser::flush`], after the last file.
+    pub fn finish(mut self) {
+        self.flush();
     }
 
     /// Lets `read` write one file's rows, and adds its problems and its row in `files`.

@@ -131,9 +131,10 @@ pub(crate) fn closing_time(text: &str) -> Option<NaiveDateTime> {
     if text.is_empty() {
         return None;
     }
-    let (_, inside) = text.trim_end_matches([' ', '_']).strip_suffix(']')?.rsplit_once('[')?;
-    let (date, time) = inside.split_once([' ', '_', 'T'])?;
-    local_time(date, time)
+    let unclosed = text.trim_end_matches([' ', '_']).strip_suffix(']')?;
+    let inside = &unclosed[memchr::memrchr(b'[', unclosed.as_bytes())? + 1..];
+    let date_end = memchr::memchr3(b' ', b'_', b'T', inside.as_bytes())?;
+    local_time(&inside[..date_end], &inside[date_end + 1..])
 }
 
 /// `text` without the time in brackets with which the record after it opens.

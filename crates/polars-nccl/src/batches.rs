@@ -9,9 +9,22 @@ use crate::error::internal_error;
 
 const CAPSULE: &std::ffi::CStr = c"arrow_array_stream";
 
-/// A finished batch. The stream only hands it over, so no parser can panic across the C boundary.
+/// One or more finished batches of one schema. The stream only hands them over, so no parser can
+/// panic across the C boundary.
 #[pyclass(frozen)]
-pub(crate) struct Batches(pub RecordBatch);
+pub(crate) struct Batches(Vec<RecordBatch>);
+
+impl From<RecordBatch> for Batches {
+    fn from(batch: RecordBatch) -> Self {
+        Self(vec![batch])
+    }
+}
+
+impl Batches {
+    pub fn push(&mut self, batch: RecordBatch) {
+        self.0.push(batch);
+    }
+}
 
 #[pymethods]
 impl Batches {
@@ -23,7 +36,8 @@ impl Batches {
     ) -> PyResult<Bound<'py, PyCapsule>> {
         // The interface lets a producer ignore the request.
         drop(requested_schema);
-        let reader = RecordBatchIterator::new([Ok(self.0.clone())], self.0.schema());
+        let reader =
+            RecordBatchIterator::new(self.0.clone().into_iter().map(Ok), self.0[0].schema());
         let stream = FFI_ArrowArrayStream::new(Box::new(reader));
         PyCapsule::new_with_value(py, stream, CAPSULE)
     }
@@ -32,7 +46,7 @@ impl Batches {
 /// The batches of a Polars frame, or one of our own.
 pub(crate) fn import(frame: &Bound<PyAny>) -> PyResult<Vec<RecordBatch>> {
     if let Ok(own) = frame.cast::<Batches>() {
-        return Ok(vec![own.get().0.clone()]);
+        return Ok(own.get().0.clone());
     }
     let capsule = frame.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
     let stream = capsule.pointer_checked(Some(CAPSULE))?.cast::<FFI_ArrowArrayStream>();

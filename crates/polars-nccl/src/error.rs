@@ -18,6 +18,10 @@ import_exception!(polars_nccl._base.errors, StorageError);
 pub(crate) fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
+        // Python raised it, in a function that Rust called.
+        Error::Unusable { cause, .. } if cause.is::<PyErr>() => {
+            cause.downcast().map_or_else(internal_error, |raised| *raised)
+        }
         Error::NotFound(_) => NotFoundError::new_err(message),
         Error::Invalid(_) | Error::Unusable { .. } => InputError::new_err(message),
         Error::Io { cause, .. } => io_error(&cause, message),

@@ -68,7 +68,7 @@ impl From<nccl_archive::Ingested> for Ingested {
             replaced: report.replaced,
             skipped: report.skipped,
             rows: report.rows.iter().map(|(table, &rows)| (table.name(), rows)).collect(),
-            problems: report.problems.into_iter().map(Batches).collect(),
+            problems: report.problems.into_iter().map(Batches::from).collect(),
             ignored_labels: report.ignored_labels.into_iter().map(Into::into).collect(),
         }
     }

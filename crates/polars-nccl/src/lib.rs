@@ -8,6 +8,8 @@ mod expressions;
 mod ingest;
 mod logging;
 mod model;
+mod relay;
+mod scan;
 mod secrets;
 mod sources;
 mod storage;
@@ -34,9 +36,11 @@ mod _native {
     #[pymodule_export]
     use crate::model::{Search, predict};
     #[pymodule_export]
+    use crate::scan::Scan;
+    #[pymodule_export]
     use crate::secrets::mask_launch;
     #[pymodule_export]
-    use crate::sources::{Options, Scan, Sources};
+    use crate::sources::{Options, Sources};
     #[pymodule_export]
     use crate::storage::{Access, Storage};
     #[pymodule_export]

@@ -1,6 +1,6 @@
 //! Brings the debug messages of the Rust crates to Python's logger `polars_nccl`.
 //!
-//! A Rust thread never calls Python: it could wait for the GIL while the thread that holds the GIL
+//! A Rust thread never logs to Python: it could wait for the GIL while the thread that holds the GIL
 //! waits for it. It only puts its message in a queue, which a Python thread empties whenever it comes
 //! back from Rust. While the logger is off no message is even formatted.
 

@@ -2,9 +2,6 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
-use std::task::Poll;
-use std::time::Duration;
 
 use nccl_parse::Request;
 use pyo3::prelude::*;
@@ -12,12 +9,11 @@ use pyo3::prelude::*;
 use crate::archive::Archive;
 use crate::batches::Batches;
 use crate::error::exception;
+use crate::scan::Scan;
 use crate::storage::Storage;
 use crate::table::table;
-use crate::watch::{detached, inform};
+use crate::watch::detached;
 
-/// How long a scan may keep Python from its signals and its progress bar.
-const PATIENCE: Duration = Duration::from_millis(100);
 /// The size of a batch where the caller wants only the first rows.
 const LEAST_HEAD_ROWS: usize = 1 << 10;
 const MOST_HEAD_ROWS: usize = 1 << 14;
@@ -81,6 +77,17 @@ impl Sources {
         Ok(Self { found, labelling: options.has_labels.then(|| options.native.clone()) })
     }
 
+    /// The listing as bytes, for a scan in another process.
+    fn save(&self, py: Python) -> PyResult<Vec<u8>> {
+        detached(py, || self.found.save())
+    }
+
+    #[staticmethod]
+    fn restore(py: Python, saved: &[u8], storage: &Storage) -> PyResult<Self> {
+        let found = detached(py, || nccl_archive::Sources::restore(saved, &storage.0))?;
+        Ok(Self { found, labelling: None })
+    }
+
     #[getter]
     fn labels(&self) -> &[String] {
         self.found.labels()
@@ -108,7 +115,7 @@ impl Sources {
 
     /// `file`, `file_id` and the labels of each file, without reading any.
     fn listing(&self, py: Python) -> PyResult<Batches> {
-        detached(py, || self.found.listing()).map(Batches)
+        detached(py, || self.found.listing()).map(Batches::from)
     }
 
     /// The same, with only these files of the listing.
@@ -135,33 +142,12 @@ impl Sources {
                 None => request.table(table(&name)?),
             };
         }
-        let scan = detached(py, || match limit {
-            Some(rows) => self
-                .found
-                .scan_head(request.batch_rows(rows.clamp(LEAST_HEAD_ROWS, MOST_HEAD_ROWS))),
-            None => self.found.scan(request),
-        })?;
-        Ok(Scan(Mutex::new(scan)))
-    }
-}
-
-#[pyclass(frozen)]
-pub(crate) struct Scan(Mutex<nccl_archive::Scan>);
-
-#[pymethods]
-impl Scan {
-    /// The next batch with its table's name, or `None` at the end. `watch` hears the progress.
-    fn next(&self, py: Python, watch: Bound<PyAny>) -> PyResult<Option<(&'static str, Batches)>> {
-        loop {
-            let (poll, progress) = py.detach(|| {
-                let mut scan = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-                (scan.next_within(PATIENCE), scan.progress())
-            });
-            inform(&watch, progress)?;
-            if let Poll::Ready(item) = poll {
-                let item = item.transpose().map_err(exception)?;
-                return Ok(item.map(|(table, batch)| (table.name(), Batches(batch))));
+        detached(py, || match limit {
+            Some(rows) => {
+                let request = request.batch_rows(rows.clamp(LEAST_HEAD_ROWS, MOST_HEAD_ROWS));
+                self.found.scan_head(request).map(Scan::head)
             }
-        }
+            None => self.found.scan(request).map(Scan::whole),
+        })
     }
 }

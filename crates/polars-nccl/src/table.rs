@@ -23,5 +23,5 @@ pub(crate) fn table_names() -> Vec<&'static str> {
 #[pyfunction]
 pub(crate) fn empty_table(name: &str, labels: Vec<String>) -> PyResult<Batches> {
     let schema = Request::everything().labels(labels).schema(table(name)?);
-    Ok(Batches(RecordBatch::new_empty(schema)))
+    Ok(Batches::from(RecordBatch::new_empty(schema)))
 }

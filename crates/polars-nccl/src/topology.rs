@@ -84,7 +84,7 @@ impl Topology {
         let mut parser = Parser::new(&request, &mut keep);
         parser.parse(Origin::default(), &mut self.xml.as_bytes());
         parser.finish();
-        Ok(Batches(only_batch))
+        Ok(Batches::from(only_batch))
     }
 
     /// The path table, and the caveats that go with it.
@@ -96,7 +96,7 @@ impl Topology {
         let version = model::version(version)?;
         let value_of = |name: &str| env.get(name).cloned();
         let paths = topology::paths(&self.tree()?, version, &value_of).map_err(input_error)?;
-        Ok((Batches(path_batch(&paths.entries)?), paths.caveats))
+        Ok((Batches::from(path_batch(&paths.entries)?), paths.caveats))
     }
 
     fn search(

@@ -1,26 +1,47 @@
 //! The search for rings and trees in any topology that can be read, and its graph files.
+//!
+//! A build for fuzzing gives the search far fewer steps, so no input has to be interrupted.
 #![no_main]
 
-use std::time::{Duration, Instant};
+use std::collections::HashSet;
 
-use nccl_analysis::topology::{Job, Version, graphs};
+use libfuzzer_sys::Corpus;
+use nccl_analysis::topology::{Channel, GraphKind, Job, Node, SearchedGraph, Version, graphs};
+use nccl_fuzz::{check_file, pick, text_target, variable};
+use nccl_parse::Table;
 
-/// A sound search may take seconds, which are better spent on other inputs.
-const PATIENCE: Duration = Duration::from_millis(100);
+const JOBS: [(Version, usize); 4] = [
+    (Version::SEARCH_2_22, 1),
+    (Version::SEARCH_2_22, 2),
+    (Version::LATEST, 1),
+    (Version::LATEST, 2),
+];
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let text = String::from_utf8_lossy(bytes);
-    let Ok(system) = nccl_parse::topology(&text) else { return };
-    for version in [Version::SEARCH_2_22, Version::LATEST] {
-        for hosts in [1, 2] {
-            let start = Instant::now();
-            let is_interrupted = &|| start.elapsed() > PATIENCE;
-            let job = Job { version, env: &|_| None, hosts, is_interrupted };
-            let Ok(found) = graphs(&system, &job) else { continue };
-            for graph in &found.graphs {
-                assert!(!graph.channels.is_empty());
-                drop(found.to_xml(graph.group));
-            }
+/// Every channel of a ring or a tree passes the same GPUs, and each of them once.
+fn check_channels(graph: &SearchedGraph) {
+    let nodes =
+        |channel: &Channel| -> HashSet<Node> { channel.gpus.iter().map(|gpu| gpu.node).collect() };
+    let first = nodes(&graph.channels[0]);
+    if graph.kind != GraphKind::Nvls {
+        for channel in &graph.channels {
+            assert_eq!(channel.gpus.len(), first.len());
+            assert_eq!(nodes(channel), first);
         }
     }
+}
+
+text_target!(|bytes: &[u8]| -> Corpus {
+    let text = String::from_utf8_lossy(bytes);
+    let Ok(system) = nccl_parse::topology(&text) else { return Corpus::Reject };
+    let (version, hosts) = pick(bytes, &JOBS);
+    let job = Job { version, env: &|name| variable(&text, name), hosts, is_interrupted: &|| false };
+    let Ok(found) = graphs(&system, &job) else { return Corpus::Keep };
+    for graph in &found.graphs {
+        check_channels(graph);
+    }
+    if let Some(file) = found.to_xml(found.graphs[0].group) {
+        let tables = check_file("graph.xml", file.as_bytes());
+        assert!(tables.contains_key(&Table::Graphs));
+    }
+    Corpus::Keep
 });

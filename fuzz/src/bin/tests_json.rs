@@ -1,7 +1,7 @@
 //! nccl-tests' JSON, and its repair.
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let body = bytes.strip_prefix(b"{").unwrap_or(bytes);
-    nccl_fuzz::parse_twice(&[br#"{"args":["all_reduce_perf"],"start_time":"","#, body].concat());
-});
+use libfuzzer_sys::Corpus;
+use nccl_fuzz::{check_kind, text_target};
+
+text_target!(|bytes: &[u8]| -> Corpus { check_kind("run.json", bytes, &["nccl_tests_json"]) });

@@ -1,26 +1,38 @@
 //! Topology and graph XML, with the paths, the edits and the writer.
 #![no_main]
 
-use nccl_analysis::topology::{Edit, apply, paths};
+use libfuzzer_sys::Corpus;
+use nccl_analysis::topology::{Edit, apply, fingerprint, paths};
+use nccl_fuzz::{check_kind, pick, text_target, variable};
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    nccl_fuzz::parse(bytes);
+/// One of the edits, picked by `choice`.
+fn edit(choice: usize, device: String) -> Edit {
+    let pairs = vec![["0".to_owned(), device.clone()]];
+    let devices = vec![device];
+    match choice % 7 {
+        0 => Edit::NvlinkCount { count: 1, gpus: devices },
+        1 => Edit::PairCount { count: 2, pairs },
+        2 => Edit::KeepPairs { pairs },
+        3 => Edit::DisableNvlink { gpus: devices },
+        4 => Edit::PciWidth { width: 8, devices },
+        5 => Edit::PciSpeed { speed: "gen4".to_owned(), devices },
+        _ => Edit::Remove { devices },
+    }
+}
+
+text_target!(|bytes: &[u8]| -> Corpus {
+    let verdict = check_kind("topo.xml", bytes, &["topology_xml", "graph_xml"]);
     let text = String::from_utf8_lossy(bytes);
-    let Ok(system) = nccl_parse::topology(&text) else { return };
-    for version in ["2.18.3", "2.22.3", "2.30.7"] {
-        drop(paths(&system, version.parse().expect("a version"), &|_| None));
+    let Ok(system) = nccl_parse::topology(&text) else { return verdict };
+    let version = pick(bytes, &["2.12.12", "2.18.3", "2.22.3", "2.26", "23007"]);
+    let version = version.parse().expect("a version");
+    if let Ok(table) = paths(&system, version, &|name| variable(&text, name)) {
+        assert!(table.entries.iter().all(|path| path.gbs.is_finite()));
     }
-    let (gpus, pair) = (|| vec!["GPU".to_owned()], || vec![["0".to_owned(), "1".to_owned()]]);
-    for edit in [
-        Edit::NvlinkCount { count: 1, gpus: gpus() },
-        Edit::PairCount { count: 2, pairs: pair() },
-        Edit::KeepPairs { pairs: pair() },
-        Edit::DisableNvlink { gpus: gpus() },
-        Edit::PciSpeed { speed: "gen4".to_owned(), devices: gpus() },
-        Edit::Remove { devices: vec!["0".to_owned()] },
-    ] {
-        drop(apply(&system, &edit));
-    }
+    let device = variable(&text, "DEVICE").unwrap_or_else(|| "1".to_owned());
+    drop(apply(&system, &edit(bytes.len(), device)));
     let written = system.to_string();
-    nccl_parse::topology(&written).expect("what was written can be read");
+    let read_again = nccl_parse::topology(&written).expect("what was written can be read");
+    assert_eq!(fingerprint(&read_again), fingerprint(&system));
+    verdict
 });

@@ -9,21 +9,24 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypedDict
 
 from typing_extensions import Unpack
 
 from polars_nccl import _native
+from polars_nccl._base.credentials import ProviderChoice
 from polars_nccl._base.errors import ArgumentTypeError, InputError
 from polars_nccl._base.lazy import pl
 from polars_nccl._base.storage import Location, Storage, StorageOptions, local_path
 from polars_nccl._base.text import printable
 from polars_nccl._data.archived import Archived
 from polars_nccl._data.labels import as_list
+from polars_nccl._data.portable import Portable
 from polars_nccl._data.problems import Reporter
 from polars_nccl._data.raw import Batch, Progress, no_progress, parse
 from polars_nccl._data.schemas import Columns, Wanted, empty_table, merged
-from polars_nccl._data.selection import Selection, Where, select
+from polars_nccl._data.selection import Selection, Where, places_of, select
 
 Reduction = Callable[["pl.DataFrame"], "pl.DataFrame"]
 
@@ -36,6 +39,7 @@ class ScanOptions(TypedDict, total=False):
     where: Where | None
     strict: bool
     storage_options: StorageOptions | None
+    credential_provider: ProviderChoice
     npkit_events: Location | None
 
 
@@ -69,7 +73,9 @@ class Dataset:
         patterns = as_list(options.get("labels"))
         tags = [(name, str(value)) for name, value in (options.get("tags") or {}).items()]
         events = options.get("npkit_events")
-        storage = Storage(options.get("storage_options"))
+        storage = Storage(
+            options.get("storage_options"), options.get("credential_provider", "auto")
+        )
         header = None if events is None else local_path(events)
         labelling = _native.Options(patterns, tags, header, storage.native)
         files = _native.Sources(_paths(source), labelling)
@@ -151,7 +157,7 @@ class Dataset:
             if not needs_work:
                 yield batch
                 continue
-            rows = self._narrowed(batch.frame.lazy(), keep.get(batch.table), seen_ids)
+            rows = self._narrowed_batch(batch.frame, keep.get(batch.table), seen_ids)
             yield Batch(batch.table, rows.select(self._names(batch.table, wanted)).collect())
         for number, archive in enumerate(self.archives):
             for table in wanted:
@@ -184,26 +190,8 @@ class Dataset:
         from polars.io.plugins import register_io_source
 
         self.report_archived([table])
-        as_stored = replace(self, counts_files_once=False)
-
-        def read(
-            columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _: int | None
-        ) -> Iterator[pl.DataFrame]:
-            # A frame without columns would lose its row count.
-            wanted = {table: ["file_id"] if columns == [] else columns}
-            # Polars counts the limit's rows before the predicate.
-            keep = {table: predicate} if predicate is not None and limit is None else {}
-            names = self._names(table, wanted)
-            for batch in as_stored.batches(wanted, keep, limit):
-                rows = _projected(batch.frame, names)
-                if limit is not None:
-                    rows = rows.head(limit)
-                    limit -= rows.height
-                    rows = rows if predicate is None else rows.filter(predicate)
-                yield rows
-                if limit == 0:
-                    return
-
+        as_stored = replace(self, files=self._chosen_files, counts_files_once=False)
+        read = Portable(partial(as_stored._pushed_down, table), as_stored.files, self.storage)
         rows = register_io_source(read, schema=empty_table(table, self.labels).schema)
         return self.measurements(rows) if table == "perf" else rows
 
@@ -222,6 +210,30 @@ class Dataset:
     def _chosen_files(self) -> _native.Sources:
         """The raw files that can hold chosen rows."""
         return self.files if self.selection is None else self.selection.files
+
+    def _pushed_down(
+        self,
+        table: str,
+        columns: list[str] | None,
+        predicate: pl.Expr | None,
+        limit: int | None,
+        _batch_rows: int | None,
+    ) -> Iterator[pl.DataFrame]:
+        """Answers Polars when it collects a `lazy` table."""
+        # Where no column is asked for, one is read to count the rows.
+        wanted = {table: ["file_id"] if columns == [] else columns}
+        # Polars counts the limit's rows before the predicate.
+        keep = {table: predicate} if predicate is not None and limit is None else {}
+        names = self._names(table, wanted)
+        for batch in self.batches(wanted, keep, limit):
+            rows = _projected(batch.frame, names)
+            if limit is not None:
+                rows = rows.head(limit)
+                limit -= rows.height
+                rows = rows if predicate is None else rows.filter(predicate)
+            yield pl.DataFrame(height=rows.height) if columns == [] else rows
+            if limit == 0:
+                return
 
     def _raw_batches(self, wanted: Wanted, expected_rows: int | None) -> Iterator[Batch]:
         """The raw files' rows, with the columns that choosing among them takes."""
@@ -247,7 +259,7 @@ class Dataset:
         try:
             for batch in parse(self._chosen_files, request, self.progress, expected_rows):
                 if batch.table == "problems":
-                    problems.append(self._narrowed(batch.frame.lazy()).collect())
+                    problems.append(self._narrowed_batch(batch.frame).collect())
                     if self.reporter.strict:
                         self.reporter.report(problems.pop())
                 if batch.table in unparsed:
@@ -279,15 +291,26 @@ class Dataset:
             rows = rows.filter(~pl.col("file_id").is_in(ids.implode()))
         return rows if keep is None else rows.filter(keep)
 
+    def _narrowed_batch(
+        self, rows: pl.DataFrame, keep: pl.Expr | None = None, seen_ids: Sequence[pl.Series] = ()
+    ) -> pl.LazyFrame:
+        """The same, but looks up only this batch's files: a source's would be hashed for each."""
+        if not (self.selection or seen_ids):
+            return self._narrowed(rows.lazy(), keep)
+        file_ids = rows["file_id"].unique()
+        seen_here = [ids.gather(places_of(file_ids, ids)) for ids in seen_ids]
+        here = replace(self, selection=self.selection and self.selection.of_files(file_ids))
+        return here._narrowed(rows.lazy(), keep, seen_here)
+
     def _archived_ids(self) -> list[pl.Series]:
-        """For each archive, the chosen files' ids, where some other part could hold them too."""
+        """For each archive, the chosen files' ids, sorted, if another part could hold them too."""
         has_several_parts = len(self.archives) > 1 or self._chosen_files.file_count > 0
         if not (self.counts_files_once and has_several_parts):
             return []
         ids = []
         for archive in self.archives:
             files = self._narrowed(archive.scan("files")).select("file_id")
-            ids.append(pl.concat(archive.stream("files", files))["file_id"])
+            ids.append(pl.concat(archive.stream("files", files))["file_id"].sort())
         return ids
 
     def _names(self, table: str, wanted: Wanted) -> Sequence[str]:

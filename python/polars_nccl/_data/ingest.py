@@ -13,6 +13,7 @@ import polars as pl
 from typing_extensions import Unpack
 
 from polars_nccl import _native
+from polars_nccl._base.credentials import ProviderChoice
 from polars_nccl._base.errors import ArgumentTypeError, InputError
 from polars_nccl._base.storage import Location, Storage, StorageOptions, local_path
 from polars_nccl._base.text import counted, printable
@@ -133,7 +134,7 @@ def _parse(
         return _native.ingest(dataset.files, location, settings, dataset.progress)
     under_way = _native.Ingest(dataset.files, location, settings, TASKS)
     try:
-        distribute(under_way, executor, dataset.storage.options, dataset.progress)
+        distribute(under_way, executor, dataset.storage, dataset.progress)
     finally:
         report = under_way.close()
     return report
@@ -167,6 +168,7 @@ def compact(
     archive: Location,
     *,
     storage_options: StorageOptions | None = None,
+    credential_provider: ProviderChoice = "auto",
     progress: Progress = no_progress,
 ) -> CompactReport:
     """Merges an archive's small files, and deletes what dead writers left. Ingests may run too.
@@ -180,5 +182,5 @@ def compact(
     >>> pn.compact("archive")
     CompactReport(merged=10, written=5, leftovers=0)
     """
-    storage = Storage(storage_options).native
+    storage = Storage(storage_options, credential_provider).native
     return CompactReport(**_native.compact(local_path(archive), storage, progress))

@@ -6,14 +6,15 @@ ends in a mark that no label can hold: `group$`. Users see it without the mark w
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from polars_nccl._base.lazy import pl
 
 MARK = "$"
 
 
-def shown(frame: pl.LazyFrame) -> pl.LazyFrame:
-    """A table as users see it: a later column has its plain name, unless a label has that."""
-    names = frame.collect_schema().names()
+def shown(frame: pl.LazyFrame, names: Sequence[str]) -> pl.LazyFrame:
+    """A table with these columns as users see it: no mark, unless a label has the plain name."""
     # SQL does not tell letter cases apart.
     taken = {name.lower() for name in names}
     plain = {name: name.removesuffix(MARK) for name in names if name.endswith(MARK)}

@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
+from polars_nccl._base.credentials import ProviderChoice
 from polars_nccl._base.storage import Location, StorageOptions
 from polars_nccl._data.dataset import Dataset, Source
 from polars_nccl._data.later_columns import shown
+from polars_nccl._data.schemas import empty_table
 from polars_nccl._data.selection import Where
 
 
@@ -19,11 +21,13 @@ def scan(  # noqa: PLR0913
     where: Where | None = None,
     strict: bool = False,
     storage_options: StorageOptions | None = None,
+    credential_provider: ProviderChoice = "auto",
     npkit_events: Location | None = None,
 ) -> pl.LazyFrame:
     """Reads one table of some result files, lazily and in parallel.
 
-    The files are listed now, and parsed each time the frame is collected.
+    The files are listed now, and parsed each time the frame is collected. The frame can be
+    pickled, and collected in another process.
 
     Parameters
     ----------
@@ -42,6 +46,10 @@ def scan(  # noqa: PLR0913
         Raise `ProblemError`, instead of warning, if anything cannot be read.
     storage_options
         Settings for `s3://`, `gs://` and `az://`, spelt as in Polars.
+    credential_provider
+        As in Polars: a function that returns credentials and their expiry, such as
+        `pl.CredentialProviderAWS()`. Keys in `storage_options` come first. With `None`, only a
+        profile that `storage_options` names is read.
     npkit_events
         For NPKit dumps that leave their event names in doubt: the producer, such as `rccl` or
         `mscclpp@v0.7`, or the path of the build's `npkit_event.h`.
@@ -59,6 +67,9 @@ def scan(  # noqa: PLR0913
         where=where,
         strict=strict,
         storage_options=storage_options,
+        credential_provider=credential_provider,
         npkit_events=npkit_events,
     )
-    return shown(dataset.lazy(table))
+    # Asking the frame for its columns would start threads of Polars', which a forked child lacks.
+    columns = empty_table(table, dataset.labels).columns
+    return shown(dataset.lazy(table), columns)

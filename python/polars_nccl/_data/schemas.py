@@ -15,7 +15,8 @@ Wanted = Mapping[str, Columns]
 
 def empty_table(table: str, labels: Iterable[str] = ()) -> pl.DataFrame:
     """A table's columns, without rows."""
-    return pl.DataFrame(_native.empty_table(table, list(labels)))
+    # Polars 1 makes a frame of Arrow data by a query, which `scan` must not run.
+    return pl.Series(_native.empty_table(table, list(labels))).struct.unnest()
 
 
 def merged(*requests: Wanted) -> dict[str, Columns]:

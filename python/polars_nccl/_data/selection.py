@@ -10,7 +10,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from polars_nccl import _native
 from polars_nccl._base.errors import InputError
@@ -49,9 +49,15 @@ class Selection:
     by_label: pl.Expr
     """Holds for the kept rows of any table."""
     launches: pl.DataFrame | None = None
-    """The kept launches, if it names more than labels."""
+    """The kept launches, sorted, if it names more than labels."""
     by_measurement: pl.Expr | None = None
     """Holds for the kept rows of `perf`, if it names a column that differs within a launch."""
+
+    def of_files(self, file_ids: pl.Series) -> Selection:
+        """One that does the same to the rows of these files, and knows no others."""
+        if self.launches is None:
+            return self
+        return replace(self, launches=self.launches[places_of(file_ids, self.launches["file_id"])])
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         """Keeps whole launches, so that a wrong result at another size still shows."""
@@ -67,6 +73,13 @@ class Selection:
     def measurements(self, perf: pl.LazyFrame) -> pl.LazyFrame:
         """Narrows the kept launches' `perf` rows to the named sizes, types and so on."""
         return perf if self.by_measurement is None else perf.filter(self.by_measurement)
+
+
+def places_of(values: pl.Series, in_order: pl.Series) -> pl.Series:
+    """Every place at which a sorted series has one of the values."""
+    starts = in_order.search_sorted(values, "left")
+    ends = in_order.search_sorted(values, "right")
+    return pl.int_ranges(starts, ends, eager=True).explode(empty_as_null=False)
 
 
 def select(where: Where, labels: Sequence[str], files: _native.Sources, read: Reader) -> Selection:
@@ -104,7 +117,7 @@ def select(where: Where, labels: Sequence[str], files: _native.Sources, read: Re
         names=conditions,
         files=chosen,
         by_label=by_label,
-        launches=kept.select(LAUNCH).unique(),
+        launches=kept.select(LAUNCH).unique().sort(LAUNCH),
         by_measurement=by_measurement,
     )
 

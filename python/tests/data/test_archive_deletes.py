@@ -7,31 +7,25 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
 import polars_nccl as pn
 from tests.support import assert_plain_parquet_agrees, fleet, log, write
-from tests.support.s3 import options, proxy
+from tests.support.loopback import flags, proxy, refusal
 
 DEAD_PART = "0123456789abcdef-fedcba9876543210.parquet"
 NOBODY = 65534
 
 
-def refusal(status, code):
-    return status, [], f"<Error><Code>{code}</Code></Error>".encode()
-
-
 def is_delete(request):
-    return request.command == "DELETE" or "?delete" in request.path
+    """On S3 and Azure, a delete is a batch of one."""
+    return request.command == "DELETE" or request.path.endswith(("?delete", "comp=batch"))
 
 
 def deny_deletes(request, forward):
     return refusal(403, "AccessDenied") if is_delete(request) else forward()
-
-
-def flags(port):
-    return [f"--storage-option={name}={value}" for name, value in options(port).items()]
 
 
 def two_nights(runs, archive, **how):
@@ -74,14 +68,14 @@ def test_compact_deletes_only_what_dead_writers_left(tmp_path, cli, how):
     assert pn.compact(archive) == pn.CompactReport(merged=0, written=0, leftovers=0)
 
 
-def test_compact_spares_users_objects(s3, tmp_path):
-    archive = two_nights(tmp_path, s3.folder(), storage_options=s3.options)
+def test_compact_spares_users_objects(cloud, tmp_path):
+    archive = two_nights(tmp_path, cloud.folder(), storage_options=cloud.options)
     names = own_files(DEAD_PART)
     for name in names:
-        s3.put(f"{archive}/{name}", "mine")
-    s3.put(f"{archive}/perf/{DEAD_PART}", "half")
-    assert pn.compact(archive, storage_options=s3.options).leftovers == 1
-    assert list(s3.everything(archive).values()).count(b"mine") == len(names)
+        cloud.put(f"{archive}/{name}", "mine")
+    cloud.put(f"{archive}/perf/{DEAD_PART}", "half")
+    assert pn.compact(archive, storage_options=cloud.options).leftovers == 1
+    assert list(cloud.everything(archive).values()).count(b"mine") == len(names)
 
 
 def test_an_ingest_spares_a_copy_of_its_own_part(tmp_path):
@@ -101,52 +95,55 @@ def test_an_ingest_spares_a_copy_of_its_own_part(tmp_path):
     assert os.listdir(archive / "backup") == os.listdir(archive / "perf")
 
 
-def test_compact_changes_nothing_in_a_bucket_that_denies_deletes(s3, tmp_path, cli):
-    with proxy(s3, deny_deletes) as port:
-        archive = two_nights(tmp_path, s3.folder(), storage_options=options(port))
-        before = s3.everything(archive)
+def test_compact_changes_nothing_in_a_bucket_that_denies_deletes(cloud, tmp_path, cli):
+    with proxy(cloud, deny_deletes) as port:
+        archive = two_nights(tmp_path, cloud.folder(), storage_options=cloud.options_at(port))
+        before = cloud.everything(archive)
         with pytest.raises(
             PermissionError, match=r"could not delete files in .*none was rewritten"
         ):
-            pn.compact(archive, storage_options=options(port))
-        outcome = cli("compact", archive, *flags(port))
+            pn.compact(archive, storage_options=cloud.options_at(port))
+        outcome = cli("compact", archive, *flags(cloud.options_at(port)))
     assert (outcome.status, outcome.out) == (2, "")
     assert "access was denied" in outcome.err
-    assert s3.everything(archive) == before
+    assert cloud.everything(archive) == before
 
 
-def perf_objects(s3, archive):
-    return len(s3.everything(f"{archive}/perf"))
+def perf_objects(cloud, archive):
+    return len(cloud.everything(f"{archive}/perf"))
 
 
-def test_compact_fails_if_a_delete_is_denied_midway(s3, tmp_path):
-    how = {"storage_options": s3.options}
-    archive = two_nights(tmp_path, s3.folder(), **how)
+def test_compact_fails_if_a_delete_is_denied_midway(cloud, tmp_path):
+    how = {"storage_options": cloud.options}
+    archive = two_nights(tmp_path, cloud.folder(), **how)
     methods = set()
 
     def deny_after_merging(request, forward):
-        methods.add((request.command, "/perf/" in request.path))
+        methods.add((request.command, "/perf/" in unquote(request.path)))
         return deny_deletes(request, forward) if ("PUT", True) in methods else forward()
 
-    with proxy(s3, deny_after_merging) as port, pytest.raises(PermissionError, match="rows twice"):
-        pn.compact(archive, storage_options=options(port))
+    with (
+        proxy(cloud, deny_after_merging) as port,
+        pytest.raises(PermissionError, match="rows twice"),
+    ):
+        pn.compact(archive, storage_options=cloud.options_at(port))
     assert pn.scan(archive, **how).collect().height == 4
-    assert perf_objects(s3, archive) == 3
+    assert perf_objects(cloud, archive) == 3
     pn.compact(archive, **how)
-    assert perf_objects(s3, archive) == 1
+    assert perf_objects(cloud, archive) == 1
 
 
-def test_ingest_fails_if_it_cannot_delete_the_rows_that_it_replaced(s3, tmp_path, cli):
-    archive, how = s3.folder(), {"storage_options": s3.options}
+def test_ingest_fails_if_it_cannot_delete_the_rows_that_it_replaced(cloud, tmp_path, cli):
+    archive, how = cloud.folder(), {"storage_options": cloud.options}
     pn.ingest(write(tmp_path / "a.log", log()), archive, **how)
     write(tmp_path / "a.log", log() + log(pid=200))
-    with proxy(s3, deny_deletes) as port:
-        outcome = cli("ingest", tmp_path, "--to", archive, *flags(port))
+    with proxy(cloud, deny_deletes) as port:
+        outcome = cli("ingest", tmp_path, "--to", archive, *flags(cloud.options_at(port)))
     assert outcome.status == 2
     assert "rows twice" in outcome.err
     assert pn.scan(archive, **how).collect().height == 4
     pn.compact(archive, **how)
-    assert perf_objects(s3, archive) == 1
+    assert perf_objects(cloud, archive) == 1
 
 
 @contextmanager

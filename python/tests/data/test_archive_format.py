@@ -20,7 +20,8 @@ from tests.support import (
     fleet,
     write,
 )
-from tests.support.s3 import options, proxy
+from tests.support.loopback import proxy
+from tests.support.s3 import options
 
 # Written by the first release from `examples/` and synthetic files. It must never be written again.
 V1 = ROOT / "python/tests/support/archive_v1"

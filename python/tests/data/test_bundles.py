@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import multiprocessing
+import os
 import random
 import shutil
 import struct
@@ -13,6 +14,7 @@ import sys
 import tarfile
 import zipfile
 from concurrent.futures import ProcessPoolExecutor
+from datetime import datetime, timedelta, timezone
 
 import pyarrow as pa
 import pytest
@@ -194,10 +196,10 @@ def test_a_dump_in_a_bundle(tmp_path):
     assert rows(bundle, "files").select("file", "kind").rows() == [("d", "npkit_dump")]
 
 
-def test_in_a_bucket(s3, tmp_path):
-    url = f"{s3.folder()}/a.zip"
-    s3.put(url, zipped(FILES))
-    assert_frame_equal(rows(url, storage_options=s3.options), rows(unpacked(tmp_path)))
+def test_in_a_bucket(cloud, tmp_path):
+    url = f"{cloud.folder()}/a.zip"
+    cloud.put(url, zipped(FILES))
+    assert_frame_equal(rows(url, storage_options=cloud.options), rows(unpacked(tmp_path)))
 
 
 @pytest.mark.parametrize(
@@ -213,7 +215,12 @@ def test_standard_input_can_be_read_twice(tmp_path, content, names):
 @pytest.mark.filterwarnings("ignore::polars_nccl.ProblemWarning")
 @pytest.mark.parametrize("packing", ["gztar", "zip"])
 def test_captured_folders_give_their_own_rows_and_findings(corpus, tmp_path, packing):
-    for folder in sorted(path for path in (corpus / "captured").iterdir() if path.is_dir()):
+    copy = shutil.copytree(corpus / "captured", tmp_path / "captured")
+    # Findings give their logs' age, which must not turn a minute between the two checks.
+    earlier = (datetime.now(timezone.utc) - timedelta(days=3.5)).timestamp()
+    for path in copy.rglob("*"):
+        os.utime(path, (earlier, earlier))
+    for folder in sorted(path for path in copy.iterdir() if path.is_dir()):
         bundle = shutil.make_archive(tmp_path / folder.name, packing, folder)
         try:
             findings = pn.check(folder).drop("file_id")

@@ -111,11 +111,12 @@ def test_a_merge_that_fails_commits_nothing_and_can_be_run_again(tmp_path):
     assert counts(pn.ingest(source, target)) == (1, 0, 0)
 
 
-def test_between_buckets(s3, tmp_path):
-    how = {"storage_options": s3.options}
-    places = [tmp_path / "first", s3.folder(), s3.folder(), tmp_path / "last"]
+def test_between_buckets(s3, gcs, azure, tmp_path):
+    how = {"storage_options": s3.options | gcs.options | azure.options}
+    buckets = [cloud.folder() for cloud in (s3, s3, gcs, azure)]
+    places = [tmp_path / "first", *buckets, tmp_path / "last"]
     pn.ingest(write(tmp_path / "x.log", log()), places[0], tags={"site": "a"})
-    for step in range(3):
+    for step in range(len(places) - 1):
         assert pn.ingest(places[step], places[step + 1], **how).added == 1
     assert rows(places[-1]).equals(rows(places[0]))
     with pytest.raises(pn.InputError, match="into itself"):

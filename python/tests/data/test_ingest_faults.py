@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import polars as pl
 import pytest
@@ -32,20 +32,28 @@ def counts(archive, **options):
         return None
 
 
+@contextmanager
+def killer(runs, storage_options):
+    """Gives a function that ingests, kills the writer after some seconds, and returns the time."""
+    command = [sys.executable, ROOT / "python/tests/support/killer.py"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes, env=os.environ | {"RAYON_NUM_THREADS": "4"}) as process:
+
+        def ingest(archive, seconds):
+            order = [str(runs), str(archive), storage_options, seconds]
+            print(json.dumps(order), file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        yield ingest
+
+
 @pytest.mark.slow
 def test_killed_at_fifty_moments(tmp_path):
     runs = fleet(tmp_path / "runs", 900)
     # Copies far apart land in different commits, and must be kept all the same.
     write(runs / "z-copy.log", (runs / "00000.log").read_bytes())
     expected = pn.scan(runs, "perf").collect().sort("file_id", "line")
-    command = [sys.executable, ROOT / "python/tests/support/killer.py"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, **pipes, env=os.environ | {"RAYON_NUM_THREADS": "4"}) as killer:
-
-        def ingest(archive, seconds):
-            print(json.dumps([str(runs), str(archive), seconds]), file=killer.stdin, flush=True)
-            return float(killer.stdout.readline())
-
+    with killer(runs, {}) as ingest:
         whole = min(ingest(tmp_path / f"timing{n}", None) for n in range(2))
         rng = random.Random(1)
         for moment in range(50):
@@ -59,6 +67,26 @@ def test_killed_at_fifty_moments(tmp_path):
                 pn.compact(archive)
                 assert_plain_parquet_agrees(archive)
                 assert list(archive.rglob("*.unfinished")) == []
+
+
+@pytest.mark.slow
+def test_killed_in_a_bucket(tmp_path, cloud):
+    runs, how = fleet(tmp_path / "runs", 300), {"storage_options": cloud.options}
+    expected = pn.scan(runs, "perf").collect().sort("file_id", "line")
+    with killer(runs, cloud.options) as ingest:
+        whole = min(ingest(cloud.folder(), None) for _ in range(2))
+        for share in (0.2, 0.4, 0.6, 0.8):
+            archive = cloud.folder()
+            ingest(archive, share * whole)
+            if cloud.everything(f"{archive}/_commits"):
+                assert {total for _, total in counts(archive, **how)} <= {1002}
+            pn.ingest(runs, archive, **how)
+            pn.compact(archive, **how)
+            assert (
+                pn.scan(archive, "perf", **how).collect().sort("file_id", "line").equals(expected)
+            )
+            parts = cloud.everything(f"{archive}/perf").values()
+            assert sum(pl.read_parquet(part).height for part in parts) == expected.height
 
 
 def race(tmp_path, archive, **options):
@@ -110,8 +138,8 @@ def test_racing_writers_and_compaction(tmp_path, attempt):
 
 
 @pytest.mark.slow
-def test_racing_in_a_bucket(tmp_path, s3):
-    race(tmp_path, s3.folder(), storage_options=s3.options)
+def test_racing_in_a_bucket(tmp_path, cloud):
+    race(tmp_path, cloud.folder(), storage_options=cloud.options)
 
 
 def test_writers_race_to_create_the_archive(tmp_path):

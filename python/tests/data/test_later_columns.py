@@ -14,7 +14,6 @@ import pytest
 import polars_nccl as pn
 from polars_nccl import _native
 from polars_nccl._data.dataset import Dataset
-from polars_nccl._data.later_columns import shown
 from tests.support import fleet, write
 
 GROUP = pl.lit(7, pl.Int64).alias("group$")
@@ -98,7 +97,7 @@ def test_an_analysis_reads_it_by_one_name(tmp_path, later_reader, tags):
     [("job", ["job", "group"]), ("group", ["group", "group$"]), ("Group", ["Group", "group$"])],
 )
 def test_it_has_its_plain_name_unless_a_label_does(tmp_path, later_reader, label, expected):
-    perf = shown(pn.scan(fleet(tmp_path, 1), tags={label: "mine"}))
+    perf = pn.scan(fleet(tmp_path, 1), tags={label: "mine"})
     assert perf.select(expected).collect().rows() == [("mine", 7)] * 2
 
 

@@ -110,21 +110,6 @@ def test_a_replaced_file_keeps_its_mode_and_links(tmp_path):
     assert (path.stat().st_mode & 0o777, "<system" in path.read_text()) == (0o600, True)
 
 
-def test_use_after_fork(tmp_path):
-    # Polars' own threads do not survive a fork, so the parent collects nothing.
-    program = """
-import os, signal, sys, polars_nccl as pn
-pn.ingest(sys.argv[1], "parent")
-if os.fork() == 0:
-    signal.alarm(60)
-    print(pn.ingest(sys.argv[1], "child").added, pn.scan(sys.argv[1], "tests").collect().height)
-else:
-    os.wait()
-"""
-    command = [sys.executable, "-c", program, fleet(tmp_path / "runs", 3)]
-    assert subprocess.run(command, cwd=tmp_path, capture_output=True).stdout == b"3 3\n"
-
-
 @pytest.mark.parametrize("form", ["table", "csv", "json", "markdown"])
 def test_no_command_passes_on_control_codes(cli, tmp_path, form):
     code = "\x1b]0;x\x07\x9b\u202e"

@@ -26,6 +26,7 @@ def no_cloud_settings(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.startswith(("AWS_", "AZURE_", "GOOGLE_")):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
 
 
 @pytest.fixture
@@ -135,7 +136,7 @@ class Elsewhere(Executor):
         with pytest.MonkeyPatch.context() as patch:
             for name, value in self.variables.items():
                 patch.setenv(name, value)
-            future.set_result(function(*args))
+            future.set_result(function(*pickle.loads(pickle.dumps(args))))
         return future
 
 

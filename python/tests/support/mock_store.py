@@ -109,7 +109,8 @@ def is_forged(request, path):
     scope, names, signature = signed.groups()
     query = [f"{name}={quote(value, safe='')}" for name, value in sorted(request.query.items())]
     headers = "".join(f"{name}:{request.headers[name]}\n" for name in names.split(";"))
-    body = request.headers["x-amz-content-sha256"]
+    # Only requests to S3 itself state their body's hash.
+    body = request.headers.get("x-amz-content-sha256", hashlib.sha256(request.body).hexdigest())
     canonical = "\n".join([request.method, path, "&".join(query), headers, names, body])
     digest = hashlib.sha256(canonical.encode()).hexdigest()
     text = "\n".join(["AWS4-HMAC-SHA256", request.headers["x-amz-date"], scope, digest])

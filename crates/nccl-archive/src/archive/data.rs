@@ -3,14 +3,18 @@
 //! They are plain Parquet with zstd, so that any reader can take them. A writer holds only a few row
 //! groups in memory; a reader holds its whole file.
 
-use std::collections::VecDeque;
 use std::io;
+use std::sync::Arc;
 
 use bytes::Bytes;
+use nccl_parse::Jobs;
 use nccl_parse::arrow::array::{Array, AsArray, Int64Array, RecordBatch, StringArray};
 use nccl_parse::arrow::datatypes::{DataType, SchemaRef};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions};
+use parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions,
+    compute_leaves,
+};
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::ParquetError;
@@ -19,7 +23,6 @@ use parquet::file::writer::SerializedFileWriter;
 use serde::{Deserialize, Serialize};
 
 use super::names::data_path;
-use super::row_group::RowGroup;
 use crate::error::{Error, Result};
 use crate::storage::{Store, Upload};
 
@@ -47,13 +50,15 @@ impl DataFile {
     }
 }
 
+/// An encoded chunk for each column.
+type RowGroup = Vec<ArrowColumnChunk>;
+
 pub(crate) struct DataWriter {
-    /// How many idle threads of the current pool may encode row groups, while this one reads on.
-    pub helpers: usize,
     file: SerializedFileWriter<Box<dyn Upload>>,
-    factory: ArrowRowGroupWriterFactory,
-    /// Whole row groups that are not in the file yet.
-    queue: VecDeque<RowGroup>,
+    factory: Arc<ArrowRowGroupWriterFactory>,
+    /// Whole row groups that are not in the file yet. Idle threads encode them.
+    groups: Jobs<'static, Result<RowGroup, ParquetError>>,
+    group_count: usize,
     /// The rows of the open row group.
     batches: Vec<RecordBatch>,
     group_rows: usize,
@@ -89,10 +94,10 @@ impl DataWriter {
                 .and_then(ArrowWriter::into_serialized_writer)
                 .map_err(failed("write", &place))?;
         Ok(Self {
-            helpers: 0,
             file,
-            factory,
-            queue: VecDeque::new(),
+            factory: Arc::new(factory),
+            groups: Jobs::default(),
+            group_count: 0,
             batches: Vec::new(),
             group_rows: 0,
             path,
@@ -115,36 +120,13 @@ impl DataWriter {
     }
 
     fn end_group(&mut self) -> Result<(), ParquetError> {
-        let index = self.file.flushed_row_groups().len() + self.queue.len();
-        let writers = self.factory.create_column_writers(index)?;
-        let group = RowGroup::new(writers, std::mem::take(&mut self.batches));
+        let factory = Arc::clone(&self.factory);
+        let index = self.group_count;
+        let batches = std::mem::take(&mut self.batches);
+        self.group_count += 1;
         self.group_rows = 0;
-        if self.helpers > 0 {
-            group.offer();
-        }
-        self.queue.push_back(group);
-        // Two for each, so that a helper finds the next one waiting.
-        self.shorten_queue(2 * self.helpers)
-    }
-
-    fn shorten_queue(&mut self, most: usize) -> Result<(), ParquetError> {
-        while self.queue.len() > most
-            && let Some(first) = self.queue.pop_front()
-        {
-            // Encoding a later one is better than waiting for a helper to finish the first.
-            for later in &self.queue {
-                if first.try_encode() {
-                    break;
-                }
-                later.try_encode();
-            }
-            let mut group = self.file.next_row_group()?;
-            for chunk in first.finish()? {
-                chunk.append_to_row_group(&mut group)?;
-            }
-            group.close()?;
-        }
-        Ok(())
+        self.groups.add(move || encode(factory.create_column_writers(index)?, &batches));
+        self.groups.take_due().try_for_each(|group| append(group?, &mut self.file))
     }
 
     pub fn rows(&self) -> u64 {
@@ -161,11 +143,40 @@ impl DataWriter {
 
     pub fn finish(mut self) -> Result<DataFile> {
         self.end_group_over(0)?;
-        self.shorten_queue(0).map_err(failed("write", &self.place))?;
+        for group in self.groups.take_all() {
+            let appended = group.and_then(|group| append(group, &mut self.file));
+            appended.map_err(failed("write", &self.place))?;
+        }
         let upload = self.file.into_inner().map_err(failed("write", &self.place))?;
         let bytes = upload.finish().map_err(Error::io("write", &self.place))?;
         Ok(DataFile { path: self.path, rows: self.rows, bytes })
     }
+}
+
+/// Lists hold no structs, so each column has one leaf, and one writer.
+fn encode(
+    writers: Vec<ArrowColumnWriter>,
+    batches: &[RecordBatch],
+) -> Result<RowGroup, ParquetError> {
+    let chunk = |(index, mut writer): (usize, ArrowColumnWriter)| {
+        for batch in batches {
+            let leaves = compute_leaves(batch.schema_ref().field(index), batch.column(index))?;
+            leaves.iter().try_for_each(|leaf| writer.write(leaf))?;
+        }
+        writer.close()
+    };
+    writers.into_iter().enumerate().map(chunk).collect()
+}
+
+fn append(
+    group: RowGroup,
+    file: &mut SerializedFileWriter<Box<dyn Upload>>,
+) -> Result<(), ParquetError> {
+    let mut writer = file.next_row_group()?;
+    for chunk in group {
+        chunk.append_to_row_group(&mut writer)?;
+    }
+    writer.close().map(drop)
 }
 
 pub(super) type DataReader = ParquetRecordBatchReaderBuilder<Bytes>;

@@ -14,12 +14,11 @@ mod log;
 pub(crate) mod names;
 pub(crate) mod parts;
 mod reader;
-mod row_group;
 pub(crate) mod schema;
 
 pub(crate) use commit::Change;
 pub use compact::{Compacted, compact};
 pub use reader::Archive;
-pub(crate) use reader::is_archive;
+pub(crate) use reader::{SavedArchive, is_archive};
 
 pub(crate) use self::log::{Log, MOST_ATTEMPTS, identity};

@@ -4,7 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use nccl_parse::Table;
+use serde::{Deserialize, Serialize};
 
+use super::commit::State;
 use super::log::Log;
 use super::names::FIRST_COMMIT;
 use crate::error::{Error, Result};
@@ -18,6 +20,25 @@ pub(crate) fn is_archive(folder: &Path) -> bool {
 #[derive(Clone)]
 pub struct Archive {
     pub(crate) log: Log,
+}
+
+/// An [`Archive`] without the means to reach it, which can be sent to another machine.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct SavedArchive {
+    location: String,
+    state: State,
+}
+
+impl SavedArchive {
+    pub fn of(archive: &Archive) -> Self {
+        Self { location: archive.location(), state: archive.log.state.clone() }
+    }
+
+    /// The archive as of the same commit. It reads nothing.
+    pub fn restore(self, options: &StorageOptions) -> Result<Archive> {
+        let store = storage::open(&Location::parse(Path::new(&self.location))?, options)?;
+        Ok(Archive { log: Log { store, state: self.state } })
+    }
 }
 
 impl Archive {

@@ -8,7 +8,7 @@ use std::hash::Hash;
 
 use crate::archive::ledger::Record;
 use crate::digest::{Digest, MarkKey};
-use crate::storage::uncompressed_name;
+use crate::storage::{Address, is_same_place, uncompressed_name};
 
 struct Index<'l, K> {
     records: HashMap<K, Vec<&'l Record>>,
@@ -45,7 +45,7 @@ struct Stamp<'l> {
 
 pub(super) struct Catalog<'l> {
     by_id: Index<'l, i64>,
-    by_place: Index<'l, &'l str>,
+    by_place: Index<'l, Address<'l>>,
     by_content: Index<'l, Content>,
     by_stamp: Index<'l, Stamp<'l>>,
     /// Measured texts, by their last marks.
@@ -74,7 +74,7 @@ impl<'l> Catalog<'l> {
         let by_end = Index::new(holders().filter_map(|old| Some((end(old)?, old))));
         Self {
             by_id: Index::new(relevant.map(|old| (old.file_id, old))),
-            by_place: Index::new(met().map(|old| (uncompressed_name(&old.location), old))),
+            by_place: Index::new(met().map(|old| (Address::of(place(old)), old))),
             by_content: Index::new(holders().filter_map(|old| Some((content(old)?, old)))),
             by_stamp: Index::new(met().filter(|old| !old.measured).map(|old| (stamp(old), old))),
             by_middle: Index::new(middles),
@@ -89,7 +89,9 @@ impl<'l> Catalog<'l> {
 
     /// The files that were met at its path, compressed or not.
     pub fn in_place_of(&self, new: &'l Record) -> Vec<&'l Record> {
-        self.by_place.get(uncompressed_name(&new.location))
+        let mut records = self.by_place.get(Address::of(place(new)));
+        records.retain(|old| is_same_place(place(old), place(new)));
+        records
     }
 
     pub fn with_content_of(&self, new: &Record) -> Vec<&'l Record> {
@@ -110,6 +112,10 @@ impl<'l> Catalog<'l> {
     pub fn starts_of(&self, new: &'l Record) -> Vec<&'l Record> {
         keys_at(new, &self.end_counts).flat_map(|key| self.by_end.get(key)).collect()
     }
+}
+
+fn place(record: &Record) -> &str {
+    uncompressed_name(&record.location)
 }
 
 fn content(record: &Record) -> Option<Content> {

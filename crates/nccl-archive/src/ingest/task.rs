@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use nccl_parse::arrow::array::RecordBatch;
-use nccl_parse::{Parser, Request, Table};
+use nccl_parse::{Jobs, Parser, Request, Table};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -100,7 +100,7 @@ impl Task {
         let control = opener.control;
         let request = self.terms.reading.complete(Request::everything());
         let mut part = PartWriter::new(store, new_part(self.terms.run));
-        let mut emit = |table, batch| match part.write(table, batch, control.helpers()) {
+        let mut emit = |table, batch| match part.write(table, batch) {
             Ok(()) => ControlFlow::Continue(()),
             Err(error) => {
                 control.fail(error);
@@ -159,8 +159,7 @@ impl<'s> PartWriter<'s> {
         Self { store, name, writers: BTreeMap::new(), launches, problems: Vec::new() }
     }
 
-    /// `helpers` is how many idle threads may encode meanwhile.
-    fn write(&mut self, table: Table, batch: RecordBatch, helpers: usize) -> Result<()> {
+    fn write(&mut self, table: Table, batch: RecordBatch) -> Result<()> {
         self.launches.note(table, &batch);
         let writer = match self.writers.entry(table) {
             Slot::Occupied(slot) => slot.into_mut(),
@@ -168,7 +167,6 @@ impl<'s> PartWriter<'s> {
                 slot.insert(DataWriter::new(self.store, table.name(), &self.name, batch.schema())?)
             }
         };
-        writer.helpers = helpers;
         writer.write(&batch)?;
         if table == Table::Problems {
             self.problems.push(batch);
@@ -178,17 +176,16 @@ impl<'s> PartWriter<'s> {
 
     /// Finishes all files, or none.
     fn finish(&mut self) -> Result<Vec<DataFile>> {
-        let mut files: Vec<DataFile> = Vec::new();
+        // Each waits for the disk or the network, which idle threads can do side by side.
+        let mut endings = Jobs::default();
         for writer in std::mem::take(&mut self.writers).into_values() {
-            match writer.finish() {
-                Ok(file) => files.push(file),
-                Err(error) => {
-                    // What cannot be deleted now is left to `compact`.
-                    let _ = files.iter().try_for_each(|file| self.store.delete(&file.path));
-                    return Err(error);
-                }
-            }
+            endings.add(move || writer.finish());
         }
-        Ok(files)
+        let results: Vec<Result<DataFile>> = endings.take_all().collect();
+        if results.iter().any(Result::is_err) {
+            // What cannot be deleted now is left to `compact`.
+            let _ = results.iter().flatten().try_for_each(|file| self.store.delete(&file.path));
+        }
+        results.into_iter().collect()
     }
 }

@@ -13,6 +13,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::catalog::Catalog;
 use super::probe::{Presence, Probe, Start};
 use crate::archive::ledger::Record;
+use crate::storage::is_same_place;
 
 /// In containers every launch prints the same header, so only time tells a launch that went on
 /// from one that hung and was run again. After so long without a measurement, it has hung.
@@ -224,8 +225,10 @@ impl<'l> Judge<'l> {
         let packed =
             here.iter().copied().filter(|old| old.location != new.location && new.digest.is_some());
         twins.extend(moved.chain(packed).filter(|old| {
-            // A store may tell one object's time to the second, and at other times more finely.
-            let is_same_file = old.location == new.location && old.file_id != new.file_id;
+            // One object gets a second id where its URL is spelt otherwise, or where a store tells
+            // its time to the second, and at other times more finely.
+            let is_same_file =
+                is_same_place(&old.location, &new.location) && old.file_id != new.file_id;
             let is_gone = || candidate.probe.presence_of(old) == Presence::Gone;
             old.digest == new.digest && (is_same_file || is_gone())
         }));

@@ -67,7 +67,7 @@ fn run_tasks(
             let work = move |number| {
                 let _ = sender.send(stage(number));
             };
-            scope.spawn(move |_| control.while_busy(|| queue.serve(control, work)));
+            scope.spawn(move |_| queue.serve(control, work));
         }
         loop {
             match results.recv_timeout(WATCH_INTERVAL) {

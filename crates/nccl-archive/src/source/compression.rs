@@ -1,10 +1,12 @@
 //! Opens gzip, zstd, xz and bzip2, and refuses what expands beyond belief.
 
-use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, Read};
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bzip2::bufread::MultiBzDecoder;
+use either::Either;
 use flate2::bufread::MultiGzDecoder;
 
 use super::xz::MultiXzDecoder;
@@ -66,36 +68,60 @@ pub(super) fn is_compressed(first_bytes: &[u8]) -> bool {
 }
 
 /// A file that is not compressed comes back as it is. `capacity` is that of the output's buffer.
-pub(super) fn decompressed<'a>(
-    mut stored: impl BufRead + 'a,
+pub(super) fn decompressed<R: BufRead>(
+    mut stored: R,
     capacity: usize,
     expansion: Expansion,
-    control: &'a Control,
-) -> io::Result<Box<dyn BufRead + 'a>> {
+    control: &Control,
+) -> io::Result<Decompressed<'_, R>> {
     let Some(compression) = Compression::of(stored.fill_buf()?) else {
-        return Ok(Box::new(stored));
+        return Ok(Either::Left(stored));
     };
-    let taken = Rc::new(Cell::new(0));
-    let stored = Counted { inner: stored, taken: Rc::clone(&taken) };
-    let inner: Box<dyn Read> = match compression {
-        Compression::Gzip => Box::new(MultiGzDecoder::new(stored)),
-        Compression::Zstd => Box::new(zstd::Decoder::with_buffer(stored)?),
-        Compression::Xz => Box::new(MultiXzDecoder::new(stored)),
-        Compression::Bzip2 => Box::new(MultiBzDecoder::new(stored)),
+    let taken = ByteCount::default();
+    let stored = Counted { inner: stored, taken: taken.clone() };
+    let decoder = match compression {
+        Compression::Gzip => Decoder::Gzip(Box::new(MultiGzDecoder::new(stored))),
+        Compression::Zstd => Decoder::Zstd(zstd::Decoder::with_buffer(stored)?),
+        Compression::Xz => Decoder::Xz(MultiXzDecoder::new(stored)),
+        Compression::Bzip2 => Decoder::Bzip2(MultiBzDecoder::new(stored)),
     };
-    let bounded = Bounded { inner, taken, given: 0, expansion, control };
-    Ok(Box::new(BufReader::with_capacity(capacity, bounded)))
+    let bounded = Bounded { decoder, taken, given: 0, expansion, control };
+    Ok(Either::Right(BufReader::with_capacity(capacity, bounded)))
+}
+
+/// It is no trait object, so that it can go to another thread whenever `R` can.
+pub(super) type Decompressed<'a, R> = Either<R, BufReader<Bounded<'a, R>>>;
+
+enum Decoder<R> {
+    Gzip(Box<MultiGzDecoder<R>>),
+    Zstd(zstd::Decoder<'static, R>),
+    Xz(MultiXzDecoder<R>),
+    Bzip2(MultiBzDecoder<R>),
+}
+
+/// A count that its clones share.
+#[derive(Clone, Default)]
+pub(super) struct ByteCount(Arc<AtomicU64>);
+
+impl ByteCount {
+    pub fn add(&self, bytes: usize) {
+        self.0.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
 }
 
 /// Counts the bytes that a decoder takes.
 pub(super) struct Counted<R> {
     pub inner: R,
-    pub taken: Rc<Cell<u64>>,
+    pub taken: ByteCount,
 }
 
 impl<R: Read> Read for Counted<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.inner.read(buffer).inspect(|&count| self.taken.update(|old| old + count as u64))
+        self.inner.read(buffer).inspect(|&count| self.taken.add(count))
     }
 }
 
@@ -105,24 +131,31 @@ impl<R: BufRead> BufRead for Counted<R> {
     }
 
     fn consume(&mut self, count: usize) {
-        self.taken.update(|old| old + count as u64);
+        self.taken.add(count);
         self.inner.consume(count);
     }
 }
 
 /// Fails once a decoder has given too much for what it has taken.
-struct Bounded<'a> {
-    inner: Box<dyn Read + 'a>,
-    taken: Rc<Cell<u64>>,
+pub(super) struct Bounded<'a, R> {
+    decoder: Decoder<Counted<R>>,
+    taken: ByteCount,
     given: u64,
     expansion: Expansion,
     control: &'a Control,
 }
 
-impl Read for Bounded<'_> {
+impl<R: BufRead> Read for Bounded<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.control.unless_stopped()?;
         self.expansion.check(self.taken.get(), self.given)?;
-        self.inner.read(buffer).inspect(|&count| self.given += count as u64)
+        let count = match &mut self.decoder {
+            Decoder::Gzip(decoder) => decoder.read(buffer),
+            Decoder::Zstd(decoder) => decoder.read(buffer),
+            Decoder::Xz(decoder) => decoder.read(buffer),
+            Decoder::Bzip2(decoder) => decoder.read(buffer),
+        }?;
+        self.given += count as u64;
+        Ok(count)
     }
 }

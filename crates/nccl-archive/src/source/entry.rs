@@ -51,7 +51,7 @@ pub(crate) struct Parsed {
 /// An entry's text, decompressed, and what its rows say of it.
 pub(super) struct Content<'a> {
     pub origin: Origin,
-    pub reader: Box<dyn BufRead + 'a>,
+    pub reader: Box<dyn BufRead + Send + 'a>,
 }
 
 impl Entry {

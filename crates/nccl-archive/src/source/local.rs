@@ -3,11 +3,13 @@
 //! Folders are walked in parallel. Links are followed only after all real paths are listed, so a
 //! file that is reached twice goes by its real name, and `latest` never hides its sibling.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
+use std::ffi::OsString;
 use std::fs::{self, DirEntry, Metadata};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use foldhash::{HashMap, HashSet};
 use log::debug;
 use nccl_parse::Dump;
 use rayon::prelude::*;
@@ -40,7 +42,10 @@ impl Node {
     fn child(&self, entry: &DirEntry) -> Self {
         let name = entry.file_name();
         let reached = [self.reached.trim_end_matches('/'), "/", &name.to_string_lossy()].concat();
-        Self { real: self.real.join(name), reached, relative_start: self.relative_start }
+        // Joining would allocate twice.
+        let mut real = PathBuf::with_capacity(self.real.as_os_str().len() + 1 + name.len());
+        real.extend([self.real.as_os_str(), &name]);
+        Self { real, reached, relative_start: self.relative_start }
     }
 
     fn into_file(self, stat: Stat) -> SourceFile {
@@ -87,8 +92,9 @@ enum Visited {
 struct Walk<'l> {
     listing: &'l mut Listing,
     pending: VecDeque<Node>,
-    /// The real paths of the files, folders and archives that are listed.
-    seen: HashSet<PathBuf>,
+    /// The real paths of the files, folders and archives that are listed. Each has one spelling, so
+    /// they can be compared as bytes, which is far quicker.
+    seen: HashSet<OsString>,
     /// The name under which each file with hard links is listed.
     hard_links: HashMap<Inode, String>,
 }
@@ -97,8 +103,8 @@ pub(super) fn list(sources: &[PathBuf], listing: &mut Listing) -> Result<()> {
     let mut walk = Walk {
         listing,
         pending: VecDeque::new(),
-        seen: HashSet::new(),
-        hard_links: HashMap::new(),
+        seen: HashSet::default(),
+        hard_links: HashMap::default(),
     };
     for source in sources {
         for node in expand(source)? {
@@ -115,7 +121,10 @@ pub(super) fn list(sources: &[PathBuf], listing: &mut Listing) -> Result<()> {
             node.real = real;
             fs::metadata(&node.real)
         });
-        for visited in visit(node, metadata, &walk.seen) {
+        let found = visit(node, metadata, &walk.seen);
+        walk.seen.reserve(found.len());
+        walk.listing.entries.reserve(found.len());
+        for visited in found {
             walk.add(visited);
         }
     }
@@ -149,7 +158,7 @@ impl Walk<'_> {
                 }
             }
             Visited::Folder(node) => {
-                self.seen.insert(node.real);
+                self.seen.insert(node.real.into());
             }
             Visited::FolderAgain(node) => {
                 say_reached_twice(&node.reached, &node.real.to_string_lossy());
@@ -164,7 +173,7 @@ impl Walk<'_> {
 
     /// Notes a real path, and says whether it was met for the first time.
     fn is_new(&mut self, reached: &str, real: PathBuf) -> bool {
-        let Some(earlier) = self.seen.replace(real) else { return true };
+        let Some(earlier) = self.seen.replace(real.into()) else { return true };
         say_reached_twice(reached, &earlier.to_string_lossy());
         false
     }
@@ -192,7 +201,7 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
 }
 
 /// Everything at or below a node, in path order, without following links.
-fn visit(node: Node, metadata: io::Result<Metadata>, seen: &HashSet<PathBuf>) -> Vec<Visited> {
+fn visit(node: Node, metadata: io::Result<Metadata>, seen: &HashSet<OsString>) -> Vec<Visited> {
     let visited = match metadata {
         Err(error) => Visited::Unreadable { node, error },
         Ok(metadata) if metadata.is_symlink() => Visited::Link(node),
@@ -201,14 +210,14 @@ fn visit(node: Node, metadata: io::Result<Metadata>, seen: &HashSet<PathBuf>) ->
             Visited::File { node, stat: Stat::of(&metadata), inode }
         }
         Ok(metadata) if !metadata.is_dir() => Visited::Special(node),
-        Ok(_) if seen.contains(&node.real) => Visited::FolderAgain(node),
+        Ok(_) if seen.contains(node.real.as_os_str()) => Visited::FolderAgain(node),
         Ok(_) if is_archive(&node.real) => Visited::Archive(node),
         Ok(_) => return visit_folder(node, seen),
     };
     vec![visited]
 }
 
-fn visit_folder(node: Node, seen: &HashSet<PathBuf>) -> Vec<Visited> {
+fn visit_folder(node: Node, seen: &HashSet<OsString>) -> Vec<Visited> {
     let children: io::Result<Vec<DirEntry>> = fs::read_dir(&node.real).and_then(Iterator::collect);
     let mut children = match children {
         Ok(children) => children,

@@ -29,7 +29,7 @@ impl Member {
         Self { location, ..Self::default() }
     }
 
-    pub fn open(&self) -> io::Result<Box<dyn Read>> {
+    pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {
         Ok(Box::new(zstd::Decoder::with_buffer(Cursor::new(Arc::clone(&self.held)))?))
     }
 }

@@ -19,7 +19,9 @@ mod opener;
 mod options;
 mod recognition;
 mod remote;
+mod saved;
 mod sources;
+mod stream;
 mod text;
 mod xz;
 
@@ -29,4 +31,5 @@ pub(crate) use opener::Opener;
 pub use options::Options;
 pub(crate) use options::Reading;
 pub use sources::Sources;
+pub use stream::parse_stream;
 pub use text::read_text;

@@ -11,8 +11,8 @@ use crate::error::Error;
 use crate::storage::{Buckets, ObjectUrl};
 use crate::work::Control;
 
-/// Small enough to stay in the processor's cache between the read and the parse.
-const BUFFER_BYTES: usize = 1 << 18;
+/// It holds most files whole. The larger reads of a huge one bypass it, which spares a copy.
+const BUFFER_BYTES: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Opener<'a> {
@@ -28,7 +28,7 @@ pub(crate) struct Opened<'a> {
 
 impl<'a> Opener<'a> {
     pub fn open(self, file: &'a SourceFile) -> io::Result<Opened<'a>> {
-        let (stat, inner): (Stat, Box<dyn Read>) = match &file.place {
+        let (stat, inner): (Stat, Box<dyn Read + Send>) = match &file.place {
             Place::Local(path) => {
                 let handle = File::open(path)?;
                 (Stat::of(&handle.metadata()?), Box::new(handle))
@@ -39,7 +39,7 @@ impl<'a> Opener<'a> {
         Ok(Opened { stat, stored: Stored { inner, place: &file.place, control: self.control } })
     }
 
-    fn download(self, url: &ObjectUrl) -> io::Result<Box<dyn Read>> {
+    fn download(self, url: &ObjectUrl) -> io::Result<Box<dyn Read + Send>> {
         self.control.unless_stopped()?;
         let bucket = self.buckets.get(&url.bucket).map_err(|error| {
             // Options that give no client are no fault of this file.
@@ -61,7 +61,7 @@ impl<'a> Opened<'a> {
     }
 
     /// What it holds, decompressed.
-    pub fn content(self) -> io::Result<Box<dyn BufRead + 'a>> {
+    pub fn content(self) -> io::Result<Box<dyn BufRead + Send + 'a>> {
         let control = self.stored.control;
         let capacity = self.stat.size.clamp(1, BUFFER_BYTES as u64) as usize;
         let share = match self.stored.place {
@@ -71,7 +71,7 @@ impl<'a> Opened<'a> {
         let expansion =
             share.map_or(Expansion::FILE, |free_bytes| Expansion { free_bytes, ratio: 0 });
         let stored = BufReader::with_capacity(capacity, self.raw());
-        decompressed(stored, BUFFER_BYTES, expansion, control)
+        Ok(Box::new(decompressed(stored, BUFFER_BYTES, expansion, control)?))
     }
 }
 
@@ -83,7 +83,7 @@ fn stop_if_server_is_away(url: &ObjectUrl, error: &io::Error, control: &Control)
 }
 
 struct Stored<'a> {
-    inner: Box<dyn Read>,
+    inner: Box<dyn Read + Send>,
     place: &'a Place,
     control: &'a Control,
 }

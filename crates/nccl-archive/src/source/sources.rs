@@ -23,8 +23,8 @@ pub struct Sources {
     pub(crate) entries: Arc<[Entry]>,
     pub(crate) buckets: Arc<Buckets>,
     pub(crate) reading: Reading,
-    unmatched_patterns: Vec<String>,
-    archives: Vec<Archive>,
+    pub(super) unmatched_patterns: Vec<String>,
+    pub(super) archives: Vec<Archive>,
 }
 
 impl Sources {

@@ -2,10 +2,11 @@
 //!
 //! Every error leaves here as an `io::Error` of one line, without secrets.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::error::Error as _;
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::{mem, process};
 
 use bytes::{Buf, Bytes};
 use chrono::{DateTime, Utc};
@@ -15,7 +16,8 @@ use object_store::list::PaginatedListOptions;
 use object_store::{Error as StoreError, GetOptions, GetRange, GetResult, ListResult, ObjectMeta};
 use tokio::runtime::Runtime;
 
-use super::client::Access;
+use super::client::{Access, HOW_TO_LOG_IN};
+use super::credentials::NoCredentials;
 use super::keys::{self, Disguised};
 use super::settings::StorageOptions;
 use crate::error::{Error, Result};
@@ -39,13 +41,38 @@ impl Object {
     }
 }
 
+/// Drops the empty objects that have others below them. BlobFuse and AzCopy mark a folder so.
+fn drop_markers_without_slash(objects: &mut Vec<Object>) {
+    let empty = objects.iter().filter(|object| object.size == 0);
+    let mut empty_keys: HashSet<&str> = empty.map(|object| object.key.as_str()).collect();
+    let mut markers = HashSet::new();
+    for Object { key, .. } in objects.iter() {
+        let folders = key.match_indices('/').map(|(end, _)| &key[..end]);
+        markers.extend(folders.filter(|folder| empty_keys.remove(folder)).map(str::to_owned));
+    }
+    objects.retain(|object| !markers.contains(&object.key));
+}
+
 /// A client for one bucket.
 pub(crate) struct Bucket {
     /// `s3://name`
     pub url: String,
     pub(super) access: Access,
     /// Not shared between scans: a runtime that lives on has no threads in a forked child.
-    pub(super) runtime: Runtime,
+    pub(super) runtime: Arc<Runtime>,
+    /// The process in which the runtime's threads run.
+    process_id: u32,
+}
+
+impl Drop for Bucket {
+    /// A forked child keeps its copy for good: it would wait for threads that it does not have,
+    /// and its connections are the parent's.
+    fn drop(&mut self) {
+        if process::id() != self.process_id {
+            mem::forget(Arc::clone(&self.runtime));
+            mem::forget(Arc::clone(&self.access.api));
+        }
+    }
 }
 
 /// The clients for the buckets of some sources, each made when it is first needed.
@@ -86,16 +113,45 @@ fn with_deepest_cause(error: &StoreError) -> String {
     }
 }
 
+/// The library sorts only some requests' errors by their status. A listing's has it in its text.
+fn is_denial(error: &StoreError, code: Option<&str>) -> bool {
+    let text = error.to_string();
+    matches!(error, StoreError::PermissionDenied { .. } | StoreError::Unauthenticated { .. })
+        || ["status code: 401", "status code: 403"].iter().any(|status| text.contains(status))
+        || matches!(code, Some("AccessDenied" | "InvalidAccessKeyId" | "SignatureDoesNotMatch"))
+}
+
+/// Why a request could not even be signed, if that is what happened.
+fn lack_of_credentials(error: &StoreError) -> Option<String> {
+    let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
+    if let Some(failure) = causes.find_map(|cause| cause.downcast_ref::<NoCredentials>()) {
+        return Some(failure.to_string());
+    }
+    // An Amazon machine is asked for its role with a PUT there. No key that we write ends so.
+    let text = error.to_string();
+    let has_asked_machine = text.contains("PUT ") && text.contains("/latest/api/token in ");
+    has_asked_machine.then(|| format!("this machine gave no role to log in with: {HOW_TO_LOG_IN}"))
+}
+
 impl Bucket {
     pub fn connect(url: &str, options: &StorageOptions) -> Result<Arc<Self>> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
         let runtime = runtime.map_err(Error::io("start", "threads"))?;
-        Ok(Arc::new(Self { url: url.to_owned(), access: Access::new(url, options)?, runtime }))
+        Ok(Arc::new(Self {
+            url: url.to_owned(),
+            access: Access::new(url, options)?,
+            runtime: Arc::new(runtime),
+            process_id: process::id(),
+        }))
     }
 
     /// One line without secrets. A server's own words can repeat the request, so only its code stays.
     pub(super) fn explain(&self, error: &StoreError) -> io::Error {
+        if let Some(reason) = lack_of_credentials(error) {
+            // Of no special kind: it is no fault of one object, so it ends the whole work.
+            return io::Error::other(self.access.options.scrub(&reason.replace('\n', " ")));
+        }
         let text = error.to_string();
         let code = text.split_once("<Code>").and_then(|(_, rest)| Some(rest.split_once('<')?.0));
         let (kind, reason) = match (error, code) {
@@ -105,8 +161,7 @@ impl Bucket {
             (StoreError::NotFound { .. }, _) => {
                 (io::ErrorKind::NotFound, "it does not exist".to_owned())
             }
-            (StoreError::PermissionDenied { .. } | StoreError::Unauthenticated { .. }, _)
-            | (_, Some("AccessDenied" | "InvalidAccessKeyId" | "SignatureDoesNotMatch")) => {
+            _ if is_denial(error, code) => {
                 let code = code.map(|code| format!(" ({code})")).unwrap_or_default();
                 let reason = format!("access was denied{code}; check the keys and their rights");
                 (io::ErrorKind::PermissionDenied, reason)
@@ -130,6 +185,7 @@ impl Bucket {
         self.each_page(folder, PaginatedListOptions::default(), |page| {
             objects.extend(page.objects.iter().map(Object::listed));
         })?;
+        drop_markers_without_slash(&mut objects);
         objects.retain(|object| !object.is_folder_marker());
         Ok(objects)
     }

@@ -3,20 +3,29 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use object_store::aws::{AmazonS3Builder, AwsCredentialProvider};
+use object_store::aws::{AmazonS3Builder, AwsCredential, AwsCredentialProvider};
 use object_store::azure::{AzureCredential, AzureCredentialProvider, MicrosoftAzureBuilder};
-use object_store::gcp::{GcpCredentialProvider, GoogleCloudStorageBuilder};
+use object_store::gcp::{GcpCredential, GcpCredentialProvider, GoogleCloudStorageBuilder};
 use object_store::list::PaginatedListStore;
 use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 
+use super::address::azure_account;
 use super::cloud::{AZURE_KEY, AZURE_SAS, Cloud, Provider, Settings};
+use super::credentials::{CloudCredential, Credentials, ForClient, NoCredentials, Renewer};
 use super::keys::Signer;
 use super::location::ObjectUrl;
 use super::settings::StorageOptions;
 use super::transport::Connector;
 use crate::error::{Error, Result};
+
+/// The library renews its own credentials some minutes before they expire, but does not say when.
+const LENDING_TIME: Duration = Duration::from_secs(60);
+
+/// What to do where S3 is reached without any identity.
+pub(super) const HOW_TO_LOG_IN: &str = "give keys, a credential provider, or skip_signature=true \
+     for a public bucket; profiles in ~/.aws are read once polars-nccl[aws] is installed";
 
 pub(super) trait Api: ObjectStore + PaginatedListStore {}
 
@@ -35,6 +44,8 @@ pub struct Access {
     pub(super) options: StorageOptions,
     settings: Settings,
     identity: Identity,
+    /// What `identity` draws on, unless the settings say who one is.
+    renewer: Option<Arc<Renewer>>,
 }
 
 impl Access {
@@ -42,12 +53,17 @@ impl Access {
     ///
     /// # Errors
     ///
-    /// If the URL holds credentials or has an unknown scheme, or an option cannot be used.
+    /// If the URL holds credentials or has an unknown scheme, or an option or the AWS profile cannot
+    /// be used.
     pub fn new(url: &str, options: &StorageOptions) -> Result<Self> {
         let bucket = &ObjectUrl::parse(url)?.bucket;
         let cloud = Cloud::of(bucket)?;
         options.check_names()?;
-        let mut settings = options.resolve(cloud);
+        if cloud.provider == Provider::Amazon {
+            options.read_profile()?;
+        }
+        let renewer = options.renewer(cloud).cloned();
+        let mut settings = options.resolve(cloud, azure_account(bucket));
         settings.extend(options.general());
         settings.entry("read_timeout".to_owned()).or_insert("30s".to_owned());
         let retries = settings.entry("max_retries".to_owned()).or_insert("10".to_owned());
@@ -64,11 +80,17 @@ impl Access {
         if cloud.provider == Provider::Amazon {
             // Without a region Polars would ask Amazon for it, even about another server's bucket.
             settings.entry("aws_region".to_owned()).or_insert("us-east-1".to_owned());
+            // The library would ask the machine all the same.
+            if renewer.is_none() && !cloud.has_login(&settings) && options.forbids_machine_role() {
+                let reason = format!("there are no credentials for {bucket}: {HOW_TO_LOG_IN}");
+                return Err(Error::Invalid(reason));
+            }
         }
-        let (api, identity) = build(cloud.provider, bucket, &settings, retry).map_err(|error| {
+        let built = build(cloud.provider, bucket, &settings, retry, renewer.as_ref());
+        let (api, identity) = built.map_err(|error| {
             Error::Invalid(options.scrub(&format!("cannot use {bucket}: {error}")))
         })?;
-        Ok(Self { api, options: options.clone(), settings, identity })
+        Ok(Self { api, options: options.clone(), settings, identity, renewer })
     }
 
     /// The resolved settings, spelt as Polars' `storage_options`. They hold secrets.
@@ -81,12 +103,17 @@ impl Access {
         settings
     }
 
-    /// Credentials that hold for some minutes at least, named as by Polars' credential providers.
+    /// Whether its identity comes from a credential provider, so that its settings do not tell it.
+    pub fn has_provider(&self) -> bool {
+        self.renewer.is_some()
+    }
+
+    /// Credentials that may be used until their expiry.
     ///
     /// # Errors
     ///
     /// If the service that hands them out refuses, or cannot be reached.
-    pub fn credentials(&self) -> Result<BTreeMap<&'static str, String>> {
+    pub fn credentials(&self) -> Result<Credentials> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(Error::io("start", "threads"))?;
         runtime.block_on(self.fetch_credentials()).map_err(|error| {
@@ -95,7 +122,12 @@ impl Access {
         })
     }
 
-    async fn fetch_credentials(&self) -> object_store::Result<BTreeMap<&'static str, String>> {
+    async fn fetch_credentials(&self) -> object_store::Result<Credentials> {
+        if let Some(renewer) = &self.renewer {
+            let credentials = renewer.get().await?;
+            self.check(&credentials)?;
+            return Ok(credentials);
+        }
         let mut fields = BTreeMap::new();
         match &self.identity {
             Identity::Amazon(provider) => {
@@ -117,7 +149,17 @@ impl Access {
                 fields.extend(value.map(|value| (name, value.clone())));
             }
         }
-        Ok(fields)
+        let fields = fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        Ok(Credentials { fields, expiry: Some(SystemTime::now() + LENDING_TIME) })
+    }
+
+    fn check(&self, credentials: &Credentials) -> Result<(), NoCredentials> {
+        let fields = credentials.fields.clone();
+        match self.identity {
+            Identity::Amazon(_) => AwsCredential::of(fields).map(drop),
+            Identity::Google(_) => GcpCredential::of(fields).map(drop),
+            Identity::Azure(_) => AzureCredential::of(fields).map(drop),
+        }
     }
 
     /// `None` where requests need no new signature when their URL changes, or cannot be given one.
@@ -133,13 +175,14 @@ fn build(
     bucket: &str,
     settings: &Settings,
     retry: RetryConfig,
+    renewer: Option<&Arc<Renewer>>,
 ) -> object_store::Result<(Arc<dyn Api>, Identity)> {
     // An error means that a provider is installed already. rustls prefers another for its
     // post-quantum key exchange, at the price of a large C build.
     #[allow(deprecated)]
     let _ = rustls::crypto::ring::default_provider().install_default();
     macro_rules! build {
-        ($builder:ty, $identity:path) => {{
+        ($builder:ty, $credential:ty, $identity:path) => {{
             let mut builder =
                 <$builder>::new().with_url(bucket).with_retry(retry).with_http_connector(Connector);
             for (name, value) in settings {
@@ -147,14 +190,18 @@ fn build(
                     builder = builder.with_config(key, value);
                 }
             }
+            if let Some(renewer) = renewer {
+                builder =
+                    builder.with_credentials(Arc::new(ForClient::<$credential>::new(renewer)));
+            }
             let store = builder.build()?;
             let identity = $identity(Arc::clone(store.credentials()));
             Ok((Arc::new(store), identity))
         }};
     }
     match provider {
-        Provider::Amazon => build!(AmazonS3Builder, Identity::Amazon),
-        Provider::Google => build!(GoogleCloudStorageBuilder, Identity::Google),
-        Provider::Azure => build!(MicrosoftAzureBuilder, Identity::Azure),
+        Provider::Amazon => build!(AmazonS3Builder, AwsCredential, Identity::Amazon),
+        Provider::Google => build!(GoogleCloudStorageBuilder, GcpCredential, Identity::Google),
+        Provider::Azure => build!(MicrosoftAzureBuilder, AzureCredential, Identity::Azure),
     }
 }

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 /// Settings for one cloud, each under its one canonical name.
 pub(super) type Settings = BTreeMap<String, String>;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Provider {
     Amazon,
     Google,
@@ -46,7 +46,7 @@ const fn login(chosen_by: &'static [&'static str]) -> Login {
     Login { chosen_by, draws_on: &[] }
 }
 
-const AMAZON: Cloud = Cloud {
+pub(super) const AMAZON: Cloud = Cloud {
     provider: Provider::Amazon,
     schemes: &["s3", "s3a"],
     prefix: "aws_",
@@ -83,7 +83,7 @@ const GOOGLE: Cloud = Cloud {
     ],
 };
 
-const AZURE_ACCOUNT: &str = "azure_storage_account_name";
+pub(super) const AZURE_ACCOUNT: &str = "azure_storage_account_name";
 const AZURE_ENDPOINT: &str = "azure_storage_endpoint";
 pub(super) const AZURE_KEY: &str = "azure_storage_account_key";
 pub(super) const AZURE_SAS: &str = "azure_storage_sas_key";
@@ -143,6 +143,10 @@ struct Synonym {
 const SWITCHES: [&str; 4] =
     ["_skip_signature", "_s3_express", "_use_emulator", "_use_fabric_endpoint"];
 
+fn is_switch(name: &str) -> bool {
+    SWITCHES.iter().any(|end| name.ends_with(end))
+}
+
 fn is_on(settings: &Settings, name: &str) -> bool {
     let is_off = |value: &str| ["0", "false", "off", "no", "n"].contains(&&*value.to_lowercase());
     settings.get(name).is_some_and(|value| !is_off(value))
@@ -191,12 +195,41 @@ impl Cloud {
                 settings.insert(synonym.kept_as.to_owned(), value);
             }
         }
+        // Google's and Azure's clients would put a second slash after it.
+        for name in self.endpoint {
+            if let Some(endpoint) = settings.get_mut(*name) {
+                endpoint.truncate(endpoint.trim_end_matches('/').len());
+            }
+        }
         settings
     }
 
     /// Whether a setting says where a bucket is.
     pub fn is_place(&self, name: &str) -> bool {
         self.endpoint.contains(&name) || self.address.contains(&name)
+    }
+
+    /// Whether these settings say who one is, or that one is nobody.
+    pub fn has_login(&self, settings: &Settings) -> bool {
+        self.login_names().any(|name| is_on(settings, name))
+    }
+
+    /// Whether these settings ask for requests without a signature.
+    pub fn is_anonymous(&self, settings: &Settings) -> bool {
+        is_on(settings, &format!("{}skip_signature", self.prefix))
+    }
+
+    /// Takes out whatever says who one is, to make way for a credential provider.
+    pub fn remove_logins(&self, settings: &mut Settings) {
+        for name in self.login_names() {
+            if settings.remove(name).is_some() && is_switch(name) {
+                settings.insert(name.to_owned(), "false".to_owned());
+            }
+        }
+    }
+
+    fn login_names(&self) -> impl Iterator<Item = &'static str> {
+        self.logins.iter().flat_map(|login| login.chosen_by).copied()
     }
 
     /// The options, and what the environment adds to them without changing their meaning.
@@ -208,13 +241,17 @@ impl Cloud {
         for (name, value) in environment {
             if !overruled.contains(&name.as_str()) {
                 settings.insert(name, value);
-            } else if SWITCHES.iter().any(|end| name.ends_with(end)) {
+            } else if is_switch(&name) {
                 settings.insert(name, "false".to_owned());
             }
         }
         settings.extend(options);
         if has_wrong_endpoint {
             name_azure_endpoint(&mut settings);
+        }
+        if is_on(&settings, "google_skip_signature") {
+            // The library's writes ignore the switch, and would look for the machine's identity.
+            settings.insert("google_bearer_token".to_owned(), String::new());
         }
         settings
     }
@@ -226,8 +263,7 @@ impl Cloud {
             overruled.extend(self.endpoint);
         }
         if let Some(chosen) = self.logins.iter().find(|login| any_given(login.chosen_by)) {
-            let all = self.logins.iter().flat_map(|login| login.chosen_by);
-            overruled.extend(all.filter(|name| !chosen.draws_on.contains(name)));
+            overruled.extend(self.login_names().filter(|name| !chosen.draws_on.contains(name)));
             overruled.push(AZURE_LOGIN_TYPE);
         }
         let accounts = options.get(AZURE_ACCOUNT).zip(environment.get(AZURE_ACCOUNT));
@@ -236,6 +272,15 @@ impl Cloud {
             overruled.extend([AZURE_KEY, AZURE_SAS]);
         }
         overruled
+    }
+}
+
+/// Makes the account that a URL names an option, in place of another and of what belongs to that.
+pub(super) fn choose_azure_account(options: &mut Settings, account: &str) {
+    let given = options.insert(AZURE_ACCOUNT.to_owned(), account.to_owned());
+    if given.is_some_and(|given| given != account) {
+        options.retain(|name, _| ![AZURE_ENDPOINT, AZURE_KEY, AZURE_SAS].contains(&name.as_str()));
+        name_azure_endpoint(options);
     }
 }
 

@@ -10,7 +10,7 @@ use object_store::client::{
 };
 use object_store::{ClientConfigKey, ClientOptions};
 
-use super::keys;
+use super::{keys, quirks};
 
 /// An upload's progress cannot be seen from here, and the server says nothing until it has all. So
 /// it may stay silent for one time-out for each so many bytes. A connection that takes no more bytes
@@ -74,14 +74,22 @@ impl Transport {
 #[async_trait]
 impl HttpService for Transport {
     async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let mut query = request.uri().query().unwrap_or_default().split('&');
-        if query.any(|pair| pair == "list-type=2" || pair == "comp=list") {
+        quirks::drop_empty_token(&mut request);
+        let query = request.uri().query().unwrap_or_default();
+        let asks = |wanted: &str| query.split('&').any(|pair| pair == wanted);
+        if asks("list-type=2") || asks("comp=list") {
             return self.list(request).await;
+        }
+        if asks("comp=batch") {
+            return quirks::delete_in_batch(&self.client, request).await;
         }
         if request.body().content_length() > UPLOAD_BYTES_PER_TIMEOUT {
             return self.upload(request).await;
         }
         keys::reveal(&mut request).await?;
+        if request.method().is_safe() {
+            return quirks::download(&self.client, request).await;
+        }
         self.client.execute(request).await
     }
 }

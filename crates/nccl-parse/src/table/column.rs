@@ -222,7 +222,7 @@ impl<T: ColumnType> Column<T> {
             && let Some(value) = value
         {
             if self.slots.len() < row || self.slots.len() == self.slots.capacity() {
-                self.make_room(row, 1);
+                self.make_room(row);
             }
             self.slots.push(self.storage.slot(value));
         }
@@ -231,8 +231,18 @@ impl<T: ColumnType> Column<T> {
     /// Gives `count` rows from `row` on the same value.
     pub fn set_run(&mut self, row: usize, value: Option<T::Value<'_>>, count: usize) {
         if !self.unwanted {
-            self.make_room(row, count);
+            self.reserve(row + count);
+            self.repeat(None, row - self.slots.len());
             self.repeat(value, count);
+        }
+    }
+
+    /// Makes room for so many rows in all. The first time it makes no more: memory that is never
+    /// used must still be cleared by the kernel.
+    #[inline]
+    pub fn reserve(&mut self, rows: usize) {
+        if !self.unwanted {
+            self.slots.reserve(rows.saturating_sub(self.slots.len()));
         }
     }
 
@@ -246,7 +256,8 @@ impl<T: ColumnType> Column<T> {
         if self.unwanted {
             return;
         }
-        self.make_room(row, slots.len());
+        self.reserve(row + slots.len());
+        self.repeat(None, row - self.slots.len());
         let mut any_null = false;
         self.slots.extend(slots.clone().map(|slot| {
             any_null |= slot.is_none();
@@ -265,8 +276,8 @@ impl<T: ColumnType> Column<T> {
     }
 
     #[inline(never)]
-    fn make_room(&mut self, row: usize, count: usize) {
-        let needed = row + count;
+    fn make_room(&mut self, row: usize) {
+        let needed = row + 1;
         if needed > self.slots.capacity() {
             // Few large steps, which land on the size of a batch: doubling would copy it all again.
             let rows = [1 << 6, 1 << 10, 1 << 14, 1 << 16].into_iter().find(|&rows| rows >= needed);

@@ -57,8 +57,12 @@ macro_rules! tables {
         pub(crate) struct Builders { $($name: Box<$columns>,)+ }
 
         impl Builders {
-            pub fn new(wanted: impl Fn(Table, &str) -> bool) -> Self {
-                Self { $($name: $columns::new(&wanted),)+ }
+            /// `wants_column` is asked only about the tables that are wanted.
+            pub fn new(
+                wants: impl Fn(Table) -> bool,
+                wants_column: impl Fn(Table, &str) -> bool,
+            ) -> Self {
+                Self { $($name: $columns::new(wants(Table::$variant), &wants_column),)+ }
             }
 
             /// The wanted columns, in schema order. The builders start again empty.
@@ -72,9 +76,10 @@ macro_rules! tables {
 
             impl $columns {
                 #[inline(never)]
-                fn new(wanted: &dyn Fn(Table, &str) -> bool) -> Box<Self> {
+                fn new(is_wanted: bool, wants_column: &dyn Fn(Table, &str) -> bool) -> Box<Self> {
                     let wanted = |declared: &str| {
-                        wanted(Table::$variant, &$crate::table::reserved::column_name(declared))
+                        let name = || $crate::table::reserved::column_name(declared);
+                        is_wanted && wants_column(Table::$variant, &name())
                     };
                     Box::new(Self { $($column: Column::new(stringify!($column), &wanted),)+ })
                 }
@@ -161,7 +166,7 @@ mod tests {
     #[test]
     fn asking_for_a_label_does_not_build_the_later_column_of_its_name() {
         let built = |wanted: &str| {
-            let mut builders = later::Builders::new(|_, column| column == wanted);
+            let mut builders = later::Builders::new(|_| true, |_, column| column == wanted);
             builders.finish(later::Table::Steps, 1).len()
         };
         assert_eq!((built("group"), built("group$")), (0, 1));

@@ -18,4 +18,4 @@ pub use schema::Table;
 pub(crate) use schema::*;
 pub(crate) use selection::Selection;
 pub use sink::Emit;
-pub(crate) use sink::Sink;
+pub(crate) use sink::{Branch, Sink};

@@ -44,14 +44,14 @@ pub(crate) struct Sink<'a> {
 }
 
 /// What another thread needs to make batches for the same origin.
-pub(crate) struct Branch<'a> {
-    selection: &'a Selection,
+pub(crate) struct Branch {
+    selection: Selection,
     origin: Arc<Origin>,
 }
 
-impl Branch<'_> {
+impl Branch {
     pub fn sink<'s>(&'s self, emit: &'s mut Emit<'s>) -> Sink<'s> {
-        Sink { origin: Arc::clone(&self.origin), ..Sink::new(self.selection, emit) }
+        Sink { origin: Arc::clone(&self.origin), ..Sink::new(&self.selection, emit) }
     }
 }
 
@@ -66,7 +66,10 @@ impl<'a> Sink<'a> {
         Self {
             selection,
             emit,
-            builders: Builders::new(|table, column| selection.wants_column(table, column)),
+            builders: Builders::new(
+                |table| selection.wants(table),
+                |table, column| selection.wants_column(table, column),
+            ),
             pending: Table::ALL.iter().map(pending).collect(),
             origin: Arc::default(),
             stopped: false,
@@ -148,8 +151,8 @@ impl<'a> Sink<'a> {
         self.selection
     }
 
-    pub fn branch(&self) -> Branch<'a> {
-        Branch { selection: self.selection, origin: Arc::clone(&self.origin) }
+    pub fn branch(&self) -> Branch {
+        Branch { selection: self.selection.clone(), origin: Arc::clone(&self.origin) }
     }
 
     /// Passes on a branch's batch, after the rows that came before it.

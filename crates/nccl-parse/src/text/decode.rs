@@ -16,7 +16,11 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub fn decode(bytes: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(bytes)
+    // Only UTF-16 passes through the buffer, so other files should not pay for a large one.
+    let buffer = [0; 512];
+    let mut builder = DecodeReaderBytesBuilder::new();
+    let reader = builder.strip_bom(true).utf8_passthru(true).build_with_buffer(bytes, buffer);
+    reader.expect("the buffer has the four bytes that it needs")
 }
 
 /// Decoded bytes as text, with U+FFFD for whatever is not UTF-8.

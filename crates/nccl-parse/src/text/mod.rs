@@ -8,6 +8,7 @@ pub(crate) mod fault;
 pub(crate) mod json;
 pub(crate) mod lines;
 pub(crate) mod log_entry;
+pub(crate) mod memo;
 pub(crate) mod number;
 pub(crate) mod pattern;
 pub(crate) mod piece;

@@ -56,22 +56,27 @@ pub(crate) fn split_digits(text: &str) -> (&str, &str) {
 }
 
 /// `2026-01-28` and `01:07:02`, the latter with or without a fraction.
+#[inline]
 pub(crate) fn local_time(date: &str, time: &str) -> Option<NaiveDateTime> {
-    let (clock, fraction) = time.split_once('.').unwrap_or((time, "0"));
-    if clock.len() != "01:07:02".len() {
-        return None;
-    }
-    let [year, month, day] = three_numbers(date, '-')?;
-    let [hour, minute, second] = three_numbers(clock, ':')?;
+    let (clock, rest) = time.split_at_checked("01:07:02".len())?;
+    let [year, month, day] = three_numbers(date, b'-')?;
+    let [hour, minute, second] = three_numbers(clock, b':')?;
+    let fraction = if rest.is_empty() { "0" } else { rest.strip_prefix('.')? };
     let fraction = fraction.get(..fraction.len().min(9))?;
     let nanos = unsigned(fraction)? as u32 * 10_u32.pow(9 - fraction.len() as u32);
     let date = NaiveDate::from_ymd_opt(year.try_into().ok()?, month, day)?;
     date.and_hms_nano_opt(hour, minute, second, nanos)
 }
 
-fn three_numbers(text: &str, separator: char) -> Option<[u32; 3]> {
-    let mut parts = text.split(separator);
-    let mut next_number = || u32::try_from(unsigned(parts.next()?)?).ok();
-    let numbers = [next_number()?, next_number()?, next_number()?];
-    parts.next().is_none().then_some(numbers)
+#[inline(always)]
+fn three_numbers(text: &str, separator: u8) -> Option<[u32; 3]> {
+    let bytes = text.as_bytes();
+    let mut start = 0;
+    let mut number_before = |follower: Option<&u8>| {
+        let (value, end) = digits(bytes, start, 0);
+        let is_number = (1..10).contains(&(end - start)) && bytes.get(end) == follower;
+        start = end + 1;
+        is_number.then_some(value as u32)
+    };
+    Some([number_before(Some(&separator))?, number_before(Some(&separator))?, number_before(None)?])
 }

@@ -26,8 +26,14 @@ pub(crate) struct Piece<'a> {
 }
 
 /// Visits the line's pieces from left to right.
+#[inline]
 pub(crate) fn by_writer<P>(line: &Line<P>, is_message: IsMessage, mut visit: impl FnMut(Piece)) {
-    let (mut stream, mut text) = prefix::strip(line.text, is_message);
+    let mut text = line.text();
+    let mut stream = Stream::default();
+    // A comment has no prefix, and most lines of most files are comments.
+    if !text.starts_with('#') {
+        (stream, text) = prefix::strip(text, is_message);
+    }
     // What the present writer wrote before `text`.
     let mut joined = String::new();
     while stream.rank.is_some()
@@ -48,7 +54,7 @@ pub(crate) fn by_writer<P>(line: &Line<P>, is_message: IsMessage, mut visit: imp
         text = &joined;
     }
     // Markdown's closing backtick shows that the text before it is whole.
-    let is_whole = line.is_whole || line.text.ends_with('`');
+    let is_whole = line.is_whole() || line.text().ends_with('`');
     let ending = if is_whole { Ending::Newline } else { Ending::Cut };
     visit(Piece { text: skip_blanks(text), line: line.number, stream, ending });
 }

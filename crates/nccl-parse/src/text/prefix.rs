@@ -3,6 +3,7 @@
 //! They stack, and together they say which process wrote a line. That writer is called a *stream*.
 
 use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -11,7 +12,7 @@ use super::number::{split_digits, unsigned};
 use super::words::skip_blanks;
 
 /// The writer of a line, as far as its prefixes tell.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Stream {
     /// A hash of the prefixes that name a writer; 0 without any.
     id: u64,
@@ -19,6 +20,13 @@ pub(crate) struct Stream {
     pub rank: Option<i64>,
     /// That number is PyTorch's global rank, and not that of a task which may hold several.
     pub is_global: bool,
+}
+
+/// The other fields follow from the prefixes that the id stands for.
+impl Hash for Stream {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.id.hash(hasher);
+    }
 }
 
 impl Stream {
@@ -129,7 +137,8 @@ fn bare(text: &str, is_message: IsMessage) -> Option<Prefix<'_>> {
 }
 
 fn bracketed(text: &str) -> Option<Prefix<'_>> {
-    let (writer, rest) = text[1..].split_once(']')?;
+    let closing = memchr::memchr(b']', text.as_bytes())?;
+    let (writer, rest) = (&text[1..closing], &text[closing + 1..]);
     if let Some(rest) = TAG_ENDS.iter().find_map(|end| rest.strip_prefix(end)) {
         return Some(Prefix { writer, rank: writer.rsplit(',').next().and_then(unsigned), rest });
     }

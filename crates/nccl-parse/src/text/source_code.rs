@@ -30,6 +30,6 @@ pub(crate) fn only_quotes(path: &str) -> bool {
 }
 
 fn has_extension(path: &str, extensions: &[&str]) -> bool {
-    let extension = Path::new(path).extension().and_then(|extension| extension.to_str());
-    extension.is_some_and(|name| extensions.contains(&name))
+    let dot = path.bytes().rposition(|byte| byte == b'.');
+    dot.is_some_and(|dot| extensions.contains(&&path[dot + 1..]))
 }

@@ -27,7 +27,7 @@ pub(crate) fn skip_blanks(text: &str) -> &str {
     let mut position = 0;
     // Tables are half padding, which goes eight bytes at a time.
     while let Some(word) = bytes[position..].first_chunk::<8>() {
-        let others = u64::from_le_bytes(*word) ^ u64::from_le_bytes([b' '; 8]);
+        let others = u64::from_le_bytes(*word) ^ in_each_byte(b' ');
         position += others.trailing_zeros() as usize / 8;
         if others != 0 {
             break;
@@ -37,6 +37,29 @@ pub(crate) fn skip_blanks(text: &str) -> &str {
         position += 1;
     }
     &text[position..]
+}
+
+const fn in_each_byte(byte: u8) -> u64 {
+    u64::from_le_bytes([byte; 8])
+}
+
+/// The length of the word with which `bytes` opens. It looks at eight bytes at a time.
+#[inline(always)]
+fn word_length(bytes: &[u8]) -> usize {
+    // Sets the top bit of the first byte that is below `limit`, and of none before it.
+    let below =
+        |chunk: u64, limit| chunk.wrapping_sub(in_each_byte(limit)) & !chunk & in_each_byte(0x80);
+    let mut length = 0;
+    while let Some(chunk) = bytes[length..].first_chunk::<8>() {
+        let chunk = u64::from_le_bytes(*chunk);
+        let equal = |byte| below(chunk ^ in_each_byte(byte), 1);
+        let blanks = below(chunk, b' ' + 1) | equal(b'|') | equal(b'`');
+        if blanks != 0 {
+            return length + blanks.trailing_zeros() as usize / 8;
+        }
+        length += 8;
+    }
+    length + bytes[length..].iter().take_while(|&&byte| !is_blank(byte)).count()
 }
 
 #[derive(Clone, Copy)]
@@ -58,19 +81,33 @@ impl<'a> Words<'a> {
     }
 
     /// Reads the next word only if it is `expected`.
-    #[inline]
+    #[inline(always)]
     pub fn eat(&mut self, expected: &str) -> bool {
-        self.read(|word| (word == expected).then_some(())).is_some()
+        let rest = self.rest().strip_prefix(expected);
+        let rest = rest.filter(|rest| is_word_end(rest.as_bytes(), 0));
+        self.0 = rest.unwrap_or(self.0);
+        rest.is_some()
     }
 
     /// Reads the next words only if they are those of `phrase`.
+    #[inline]
     pub fn eat_phrase(&mut self, phrase: &str) -> bool {
+        // Its blanks are mostly the single spaces that it has here.
+        if self.eat(phrase) {
+            return true;
+        }
         let mut ahead = *self;
-        let is_there = phrase.split(' ').all(|word| ahead.eat(word));
+        let is_there = Words(phrase).all(|word| ahead.eat(word));
         if is_there {
             *self = ahead;
         }
         is_there
+    }
+
+    /// The words that follow `phrase`, if it comes next.
+    #[inline(always)]
+    pub fn after(mut self, phrase: &str) -> Option<Self> {
+        self.eat_phrase(phrase).then_some(self)
     }
 
     /// Reads the next word only if it is an integer without a sign.
@@ -122,7 +159,7 @@ impl<'a> Iterator for Words<'a> {
     #[inline]
     fn next(&mut self) -> Option<&'a str> {
         let text = skip_blanks(self.0);
-        let (word, rest) = text.split_at(text.bytes().position(is_blank).unwrap_or(text.len()));
+        let (word, rest) = text.split_at(word_length(text.as_bytes()));
         self.0 = rest;
         (!word.is_empty()).then_some(word)
     }
@@ -152,6 +189,17 @@ mod tests {
             let mut text = (digits >> (round % 60)).to_string();
             text.insert(text.len().saturating_sub(round % 8), '.');
             assert_eq!(Words::new(&text).float(), text.parse().ok(), "{text}");
+        }
+    }
+
+    #[test]
+    fn words_end_at_every_blank_and_at_no_other_character() {
+        for length in 1..20 {
+            for other in ('\0'..='\u{1ff}').chain(['█']) {
+                let text = format!("{}{other}!é {other}end", "a".repeat(length));
+                let expected = text.split(|c: char| c.is_ascii() && is_blank(c as u8));
+                assert!(Words::new(&text).eq(expected.filter(|word| !word.is_empty())), "{text:?}");
+            }
         }
     }
 

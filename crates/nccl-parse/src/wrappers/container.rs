@@ -1,8 +1,9 @@
 //! Logs with an entry on each line, oldest first, as Docker and Kubernetes keep them on disk.
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::sync::LazyLock;
 
-use memchr::memmem::find;
+use memchr::memmem::Finder;
 
 use super::codes::MALFORMED_WRAPPER;
 use super::export;
@@ -23,8 +24,9 @@ pub(super) enum Style {
 }
 
 pub(super) fn has_cri_line(head: &[u8]) -> bool {
-    let names_channel = find(head, b" stdout ").is_some() || find(head, b" stderr ").is_some();
-    names_channel && to_text(head).lines().any(|line| cri_entry(line).is_some())
+    static CHANNEL_START: LazyLock<Finder> = LazyLock::new(|| Finder::new(" std"));
+    CHANNEL_START.find(head).is_some()
+        && to_text(head).lines().any(|line| cri_entry(line).is_some())
 }
 
 fn cri_entry(line: &str) -> Option<Entry> {
@@ -51,7 +53,7 @@ pub(super) fn json_style(sample: &str) -> Option<Style> {
 
 /// The printed text, as a stream. Lines that are no entries pass unchanged.
 pub(super) struct ContainerLog<'a> {
-    source: BufReader<&'a mut dyn Read>,
+    source: BufReader<&'a mut (dyn Read + Send)>,
     style: Style,
     problems: &'a mut Problems,
     printout: Printout,
@@ -64,7 +66,7 @@ impl<'a> ContainerLog<'a> {
     pub fn new(input: &'a mut Input, style: Style, problems: &'a mut Problems) -> Self {
         let mut printout = Printout::default();
         printout.keeps_line_feeds = matches!(style, Style::Json { keeps_line_feeds: true });
-        let source = BufReader::with_capacity(CHUNK_BYTES, input as &mut dyn Read);
+        let source = BufReader::with_capacity(CHUNK_BYTES, input as &mut (dyn Read + Send));
         Self { source, style, problems, printout, taken: 0, line: 0 }
     }
 

@@ -53,7 +53,11 @@ impl Wrapper {
     }
 
     /// The text that was printed.
-    fn open<'a>(self, input: &'a mut Input, problems: &'a mut Problems) -> Box<dyn Read + 'a> {
+    fn open<'a>(
+        self,
+        input: &'a mut Input,
+        problems: &'a mut Problems,
+    ) -> Box<dyn Read + Send + 'a> {
         let text = match self {
             Self::Container(style) => return Box::new(ContainerLog::new(input, style, problems)),
             Self::Notebook => notebook::read(input, problems),
@@ -77,6 +81,17 @@ pub(crate) fn read(input: &mut Input, output: &mut Output, read_formats: ReadFor
     }
 }
 
+/// The kinds of text whose rows a document of JSON would repeat, or whose numbers it would use again.
+/// A file of JSON passes for a paste when its first line is damaged.
+const KINDS_LIKE_JSON: [&str; 6] = [
+    "nccl_tests",
+    "nccl_tests_json",
+    "rccl_tests_csv",
+    "rccl_tests_json",
+    "flight_recorder",
+    "torch_profiler",
+];
+
 /// Reads the text, and then the documents in it.
 fn read_paste(input: &mut Input, output: &mut Output, read_formats: ReadFormats) {
     let documents = if source_code::only_quotes(output.sink.file()) {
@@ -92,7 +107,7 @@ fn read_paste(input: &mut Input, output: &mut Output, read_formats: ReadFormats)
     }
     // Rows are told apart by their file, so a file can have only one of each content.
     let mut contents = Vec::new();
-    if kind_of_text == Some("nccl_tests") {
+    if output.has_benchmarks || kind_of_text.is_some_and(|kind| KINDS_LIKE_JSON.contains(&kind)) {
         contents.push(Content::Json);
     }
     for document in documents {

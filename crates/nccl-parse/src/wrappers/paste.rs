@@ -77,6 +77,9 @@ fn opening(sample: &[u8], start: usize) -> &[u8] {
 
 fn xml_starts(sample: &[u8]) -> Vec<(usize, Content)> {
     let mut starts = Vec::new();
+    if memchr::memchr(b'<', sample).is_none() {
+        return starts;
+    }
     for (tag, sign, content) in
         [("<system", "numaid=", Content::Topology), ("<graph", " pattern=", Content::Graphs)]
     {

@@ -1,4 +1,4 @@
-//! Past its first megabyte a log is read another way, on all cores. The rows must be the same.
+//! Past its first lines a log is read another way, on all cores. The rows must be the same.
 
 use nccl_parse::Request;
 
@@ -31,6 +31,11 @@ fn synthetic_calls_with_prefixes_times_and_damage() {
             8 => "\r\n\x1b[31mloss\x1b[0m 0.5\n",
             _ => "\n",
         };
+        if step % 7 == 0 {
+            log += &format!("{prefix}7n{rank}:{rank}:9 NCCL CALL ncclAllReduce(1,2,{count})\n");
+            log += &format!("{who} ncclPollProxyResponse Received new opId=0x{step:x}\n");
+            log += &format!("{who} NewKind: opCount 1 count 8 datatype 7 op 0 root 0 comm 0x1 \n");
+        }
         if step % 5 == 0 {
             log += &format!("{who} AllReduce: {} Bytes -> Algo RING proto LL channel\n", 4 * count);
         }

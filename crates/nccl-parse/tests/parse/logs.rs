@@ -1,7 +1,8 @@
 //! NCCL's debug records and the foreign lines among them, on synthetic samples.
 
 use nccl_parse::Table::{
-    Banners, Calls, Commands, Comms, Connections, Graphs, Paths, ProxyOps, Settings, Warnings,
+    Banners, Calls, Commands, Comms, Connections, Graphs, Paths, ProxyDumps, ProxyOps, Settings,
+    Warnings,
 };
 
 use crate::support::{parse, parse_clean};
@@ -102,4 +103,12 @@ fn what_a_sweeps_record_quotes_is_not_read() {
     ));
     assert_eq!(parsed.show(Commands, "exit_code duration_s"), ["3 1.5"]);
     assert!(parsed.rows(Warnings).is_empty());
+}
+
+#[test]
+fn a_signal_and_a_number_are_a_proxy_dump_only_in_a_log_of_nccl() {
+    let empty_dump = "received signal 10\n[0]\n";
+    assert!(parse_clean(empty_dump).rows(ProxyDumps).is_empty());
+    let log = parse_clean(format!("RCCL version : 2.26.6-HEAD:abc\n{empty_dump}"));
+    assert_eq!(log.show(ProxyDumps, "ops completed"), ["0 true"]);
 }

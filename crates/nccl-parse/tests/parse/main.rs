@@ -5,6 +5,7 @@ mod failure_lines;
 mod large_logs;
 mod logs;
 mod npkit;
+mod pastes;
 mod perf_corpus;
 mod perf_files;
 mod perf_inference;

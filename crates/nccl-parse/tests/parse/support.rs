@@ -146,7 +146,7 @@ pub fn parse_clean(bytes: impl AsRef<[u8]>) -> Parsed {
     parsed
 }
 
-pub fn parse_with(request: &Request, input: &mut dyn BufRead) -> Parsed {
+pub fn parse_with(request: &Request, input: &mut (dyn BufRead + Send)) -> Parsed {
     gather(request, |parser| parser.parse(Origin::named("input"), input))
 }
 

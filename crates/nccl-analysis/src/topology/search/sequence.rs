@@ -15,12 +15,13 @@ use crate::topology::bandwidth::Maker;
 use crate::topology::path_type::PathType;
 use crate::topology::settings::CrossNic;
 
+// A build for fuzzing has fewer steps, so that it meets each limit within a millisecond.
 const SAME_CHANNELS_STEPS: u32 = 256;
-const FREE_STEPS: u32 = 16_384;
+const FREE_STEPS: u32 = if cfg!(fuzzing) { 512 } else { 16_384 };
 /// The steps after which NCCL is content with any layout.
-const FUND: i64 = 524_288;
+const FUND: i64 = if cfg!(fuzzing) { 1024 } else { 524_288 };
 /// Ours, for all graphs of a machine. The hardest known machine takes a twentieth of it.
-const MOST_STEPS: u64 = 150_000_000;
+const MOST_STEPS: u64 = if cfg!(fuzzing) { 10_000 } else { 150_000_000 };
 
 /// What ends a search that NCCL would go on with.
 pub(super) struct Limits<'l> {

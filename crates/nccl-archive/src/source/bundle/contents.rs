@@ -1,10 +1,8 @@
 //! Collects the files of one bundle as they go by, those of bundles within it too, and keeps the
 //! limits that hold for them all together.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io::{self, BufReader, Read};
-use std::rc::Rc;
 
 use chrono::{DateTime, Utc};
 use nccl_parse::Dump;
@@ -13,7 +11,7 @@ use super::collector::{Collector, Header};
 use super::held::{BUFFER_BYTES, Format, Head, Held, MOST_HELD_BYTES, hold};
 use super::names::{self, Role};
 use super::{tar, zip};
-use crate::source::compression::{Counted, Expansion, decompressed};
+use crate::source::compression::{ByteCount, Counted, Expansion, decompressed};
 use crate::source::entry::Entry;
 use crate::source::file::{Place, SourceFile, Stat};
 use crate::source::member::Member;
@@ -34,8 +32,8 @@ struct Found {
 /// How many bytes went into the outermost bundle's reader, and how many its files have given.
 #[derive(Clone, Default)]
 struct Meter {
-    taken: Rc<Cell<u64>>,
-    given: Rc<Cell<u64>>,
+    taken: ByteCount,
+    given: ByteCount,
 }
 
 impl Meter {
@@ -53,7 +51,7 @@ impl Read for Metered<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.meter.check()?;
         let count = self.inner.read(buffer)?;
-        self.meter.given.update(|old| old + count as u64);
+        self.meter.given.add(count);
         Ok(count)
     }
 }
@@ -73,13 +71,13 @@ pub(super) struct Contents {
 impl Contents {
     pub fn new(head_bytes: usize) -> Self {
         let contents = Self::default();
-        contents.meter.taken.set(head_bytes as u64);
+        contents.meter.taken.add(head_bytes);
         contents
     }
 
     /// What was whole before an error is kept.
     pub fn add_outermost(&mut self, head: &Head, rest: &mut dyn Read) -> io::Result<()> {
-        let mut counted = Counted { inner: rest, taken: Rc::clone(&self.meter.taken) };
+        let mut counted = Counted { inner: rest, taken: self.meter.taken.clone() };
         self.add_bundle(head, &mut counted)
     }
 
@@ -88,8 +86,8 @@ impl Contents {
         let stored = BufReader::with_capacity(BUFFER_BYTES, head.bytes.as_slice().chain(rest));
         let mut content = decompressed(stored, BUFFER_BYTES, Expansion::FILE, &control)?;
         let result = match head.format() {
-            Some(Format::Zip) => zip::read(&mut *content, self),
-            Some(Format::Tar) | None => tar::read(&mut *content, self),
+            Some(Format::Zip) => zip::read(&mut content, self),
+            Some(Format::Tar) | None => tar::read(&mut content, self),
         };
         result.map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => {

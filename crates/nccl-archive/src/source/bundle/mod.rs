@@ -91,7 +91,7 @@ pub(super) fn standard_input(role: Role) -> Result<Vec<Entry>> {
     entries.map_err(io::Error::other).map_err(Error::io("read", "standard input"))
 }
 
-fn entries_of(input: &mut dyn Read, role: Role) -> io::Result<Vec<Entry>> {
+pub(super) fn entries_of(input: &mut dyn Read, role: Role) -> io::Result<Vec<Entry>> {
     let mut file = SourceFile {
         place: Place::Member(Box::new(Member::at(STANDARD_INPUT_LOCATION.to_owned()))),
         reached: STANDARD_INPUT_LOCATION.to_owned(),

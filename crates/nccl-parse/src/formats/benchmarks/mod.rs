@@ -53,6 +53,7 @@ impl BenchmarkReader {
 
     /// Writes the launches, and numbers them from `first_test`.
     pub fn finish(self, first_test: i64, output: &mut Output) {
+        output.has_benchmarks = !self.launches.is_empty();
         self.launches.write(first_test, output.sink);
     }
 }

@@ -8,8 +8,8 @@
 //! 4. the readers of other tools' tables, and the foreign readers, for what other programs wrote;
 //! 5. NCCL's reader again, because a proxy dump has no mark of its own.
 //!
-//! A new kind of line changes nothing here. A message of NCCL's is an arm of `read_info` in
-//! `nccl/reader.rs`, and another program's line is an entry in the list of `foreign/mod.rs`.
+//! A new kind of line changes nothing here. A message of NCCL's is a `Topic` in
+//! `nccl/topic.rs`, and another program's line is an entry in the list of `foreign/mod.rs`.
 
 mod foreign;
 mod nccl;
@@ -92,28 +92,32 @@ impl Log {
         {
             return;
         }
-        if line.text.starts_with('{')
-            && self.foreign.read_object(line.text, line.number, output) == Claim::Taken
+        self.read_any_line(line, output);
+    }
+
+    #[inline(never)]
+    fn read_any_line(&mut self, line: &Line<Plain>, output: &mut Output) {
+        let text = line.text();
+        if text.starts_with('{')
+            && self.foreign.read_object(text, line.number, output) == Claim::Taken
         {
             return;
         }
-        self.foreign.note_repeats(line.text, line.number, output);
+        self.foreign.note_repeats(text, line.number, output);
         piece::by_writer(line, openings::is_message, |piece| {
             if self.ras.read(piece, output) == Claim::Taken {
                 return;
             }
-            let rest = self.tests.read(piece, output);
-            self.tools.follow(&self.tests, piece);
-            match rest {
+            match self.tests.read(piece, output) {
                 // A heading such as `Failures:` passes for a prefix with nothing behind it.
                 Rest::Nothing if piece.text.is_empty() => {
-                    let _ = self.foreign.read_text(piece, line.text, self.source(piece), output);
+                    let _ = self.foreign.read_text(piece, text, self.source(piece), output);
                 }
                 Rest::Nothing => {}
                 Rest::Record { record, host } => {
-                    self.read_record(record, host, piece, line.text, output);
+                    self.read_record(record, host, piece, text, output);
                 }
-                Rest::Text => self.read_text(piece, line.text, output),
+                Rest::Text => self.read_text(piece, text, output),
             }
         });
     }
@@ -163,10 +167,11 @@ impl Log {
     }
 
     fn finish(self, output: &mut Output) {
+        let free_test = self.tests.free_number();
         self.tests.finish(output);
         self.nccl.finish(output);
         self.ras.finish(output);
         self.foreign.finish(output);
-        self.tools.finish(output);
+        self.tools.finish(free_test, output);
     }
 }

@@ -1,19 +1,20 @@
 //! A launch's device list, and its *extent*: the numbers of ranks and hosts that the list implies.
 
-use std::collections::HashSet;
-use std::rc::Rc;
+use compact_str::CompactString;
+use foldhash::HashSet;
 
 use crate::text::words::Words;
 
+/// Its names are short, and so cost no allocation.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Device {
     pub rank: i64,
     pub group: Option<i64>,
     pub pid: Option<i64>,
-    pub host: Option<Rc<str>>,
+    pub host: Option<CompactString>,
     pub device: Option<i64>,
-    pub bus_id: Option<String>,
-    pub gpu: Option<Rc<str>>,
+    pub bus_id: Option<CompactString>,
+    pub gpu: Option<CompactString>,
 }
 
 /// A process, as both a device list and a debug record name it.
@@ -24,16 +25,9 @@ pub(crate) struct HostProcess<'a> {
 }
 
 impl Device {
-    pub fn is_driven_by(&self, process: HostProcess) -> bool {
-        self.host.as_deref() == Some(process.host) && self.pid == process.pid
-    }
-
     /// Reads `Rank 0 Group 0 Pid 7 on HOST device 0 [0000:9d:00] MODEL`, its older forms, and
-    /// NCCL 1's `Device 0 -> 0 [0x0a] MODEL`. Names equal to the previous device's are shared.
-    pub fn parse(text: &str, previous: Option<&Device>) -> Option<Self> {
-        let share = |name: &str, old: Option<&Rc<str>>| {
-            old.filter(|old| ***old == *name).cloned().unwrap_or_else(|| name.into())
-        };
+    /// NCCL 1's `Device 0 -> 0 [0x0a] MODEL`.
+    pub fn parse(text: &str) -> Option<Self> {
         let mut words = Words::new(text);
         words.next();
         let mut device = Device { rank: words.unsigned()?, ..Device::default() };
@@ -46,18 +40,17 @@ impl Device {
             if !words.eat("on") {
                 return None;
             }
-            device.host =
-                Some(share(words.next()?, previous.and_then(|previous| previous.host.as_ref())));
+            device.host = Some(words.next()?.into());
             if !words.eat("device") {
                 return None;
             }
         }
         device.device = Some(words.unsigned()?);
-        device.bus_id = Some(words.next()?.strip_prefix('[')?.strip_suffix(']')?.to_owned());
+        device.bus_id = Some(words.next()?.strip_prefix('[')?.strip_suffix(']')?.into());
         let gpu = without_serial(words.rest().trim_end_matches([' ', '\t', '`', '|']));
         // A process's list is capped at 2,048 bytes, and the next one's may follow in mid-line.
-        if !gpu.is_empty() && !gpu.contains('#') {
-            device.gpu = Some(share(gpu, previous.and_then(|previous| previous.gpu.as_ref())));
+        if !gpu.is_empty() && !has_hash(gpu) {
+            device.gpu = Some(gpu.into());
         }
         Some(device)
     }
@@ -65,10 +58,17 @@ impl Device {
 
 /// A fork prints `MODEL#SERIAL`, which would make each GPU a model of its own.
 pub(super) fn without_serial(gpu: &str) -> &str {
+    if !has_hash(gpu) {
+        return gpu;
+    }
     match gpu.split_once('#') {
         Some((model, serial)) if !serial.is_empty() && !serial.contains(' ') => model.trim_end(),
         _ => gpu,
     }
+}
+
+fn has_hash(text: &str) -> bool {
+    memchr::memchr(b'#', text.as_bytes()).is_some()
 }
 
 /// What a device list says about a launch's size.
@@ -124,10 +124,14 @@ pub(super) fn models(devices: &[Device]) -> Vec<&str> {
 }
 
 fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
-    let mut list: Vec<&str> = names.collect();
-    list.dedup();
+    let mut list = Vec::new();
+    for name in names {
+        if list.last() != Some(&name) {
+            list.push(name);
+        }
+    }
     if list.len() > 2 {
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         list.retain(|name| seen.insert(*name));
     }
     list

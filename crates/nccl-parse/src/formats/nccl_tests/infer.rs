@@ -16,15 +16,17 @@ use super::row::{Check, Half, Row, bandwidth_rounding};
 /// The collective in a program's name, such as `./build/all_reduce_perf_mpi`.
 pub(super) fn from_program(path: &str) -> Option<&str> {
     let program = path.rsplit('/').next()?;
-    let (stem, known_suffix) =
-        program.split_once("_perf").map_or((program, false), |(stem, _)| (stem, true));
-    let longest_known = Collective::measured().map(Collective::name).filter(|name| {
+    let suffix = memchr::memmem::find(program.as_bytes(), b"_perf");
+    let stem = &program[..suffix.unwrap_or(program.len())];
+    if let Some(known) = Collective::from_name(stem) {
+        return Some(known.name());
+    }
+    let ending_alike = Collective::measured().map(Collective::name).filter(|name| {
         stem.strip_suffix(name).is_some_and(|lead| lead.is_empty() || lead.ends_with(['_', '-']))
     });
-    let known = Collective::from_name(stem)
-        .map(Collective::name)
-        .or(longest_known.max_by_key(|name| name.len()));
-    known.or((known_suffix && !stem.is_empty()).then_some(stem))
+    ending_alike
+        .max_by_key(|name| name.len())
+        .or((suffix.is_some() && !stem.is_empty()).then_some(stem))
 }
 
 /// Whether nccl-tests cannot check this collective's in-place results.

@@ -104,9 +104,9 @@ impl Launch {
     }
 
     pub fn push(&mut self, row: Row) {
-        if self.rows.capacity() == 0 {
-            // Enough for a usual sweep.
-            self.rows.reserve(40);
+        if self.rows.len() == self.rows.capacity() {
+            // Most launches have a few sizes, or else a sweep of about thirty.
+            self.rows.reserve(if self.rows.is_empty() { 5 } else { 32 });
         }
         self.tally.rows += 1;
         for half in row.halves() {

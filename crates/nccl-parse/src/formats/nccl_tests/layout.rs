@@ -3,6 +3,7 @@
 //! Each version, option and fork of nccl-tests prints other columns. A [`Layout`] says where the
 //! known ones are. A run of unknown columns is a *gap*, whose cells are passed over.
 
+use crate::text::memo::Memo;
 use crate::text::words::Words;
 
 /// Which placements the line above the headings names, and in which order.
@@ -81,14 +82,21 @@ impl Layout {
     /// Whether the text opens like a table's headings, known or not.
     pub fn begins(text: &str) -> bool {
         let mut words = Words::new(text);
-        let has_labels = ["size count type", "bytes N type", "size count time"]
-            .iter()
-            .any(|labels| words.eat_phrase(labels));
+        let has_labels = if words.eat("size") {
+            words.eat("count") && (words.eat("type") || words.eat("time"))
+        } else {
+            words.eat_phrase("bytes N type")
+        };
         has_labels && words.any(|word| word == "busbw")
     }
 
     /// `None` unless there are one or two halves, each with a time, both bandwidths and a check.
-    pub fn parse(text: &str) -> Option<Self> {
+    pub fn of(headings: &str) -> Option<Self> {
+        thread_local!(static LAST: Memo<Option<Layout>> = const { Memo::new() });
+        LAST.with(|last| last.get(headings, Self::parse))
+    }
+
+    fn parse(text: &str) -> Option<Self> {
         let names: Vec<&str> =
             Words::new(text).map(|word| word.trim_start_matches(['\\', '#'])).collect();
         let mut parts = names.split(|name| TIMES.contains(name));

@@ -51,10 +51,7 @@ impl<'a> Marker<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
         let is_comment = text.starts_with('#');
         let text = skip_blanks(text.trim_start_matches('#'));
-        let after = |phrase: &str| {
-            let mut words = Words::new(text);
-            words.eat_phrase(phrase).then_some(words)
-        };
+        let after = |phrase: &str| Words::new(text).after(phrase);
         Some(match Words::new(text).next()? {
             "Rank" if is_device(text) => Marker::Device(text),
             "Device" if is_comment && text.contains(" -> ") => Marker::Device(text),
@@ -117,8 +114,9 @@ impl<'a> Marker<'a> {
 
 /// Many programs print lines that start with "Rank".
 fn is_device(text: &str) -> bool {
-    let mut words = Words::new(text).skip(1);
-    words.next().and_then(unsigned).is_some()
+    let mut words = Words::new(text);
+    words.eat("Rank")
+        && words.unsigned().is_some()
         && match words.next() {
             Some("Group" | "Pid") => true,
             Some("on") => words.nth(1) == Some("device") && text.contains("[0x"),
@@ -133,7 +131,10 @@ fn version(text: &str) -> Option<Marker<'_>> {
         return None;
     }
     let tests = words.next();
-    let code = words.find_map(|word| unsigned(word.split_once("-library=")?.1))?;
+    let code = words.find_map(|word| {
+        let name = word.trim_end_matches(|c: char| c.is_ascii_digit());
+        unsigned(&word[name.len()..]).filter(|_| name.ends_with("-library="))
+    })?;
     Some(Marker::Version { tests, library: library_version(code), rccl })
 }
 

@@ -20,6 +20,7 @@ mod parameters;
 pub(super) mod rccl_csv;
 pub(super) mod rccl_json;
 mod rccl_records;
+mod roster;
 mod row;
 mod table_text;
 mod text_reader;

@@ -5,10 +5,12 @@
 //! look like launches that hung, until a second rank 0, table or footer arrives with no new
 //! preamble. Then the unfinished launches before it are merged into it.
 
+use std::cell::Ref;
 use std::collections::VecDeque;
 
 use super::devices::HostProcess;
 use super::launch::{End, Launch, SavedAs, Sequel};
+use super::roster::{Positions, Roster};
 use super::table_text::TableText;
 use super::write;
 use crate::format::{Kind, Output};
@@ -44,8 +46,11 @@ pub(super) struct OpenLaunch {
     pub cycling: bool,
     /// How often each part has been printed.
     seen: [i64; PARTS],
+    /// The most that any part has been printed, and at least 1.
+    copies: i64,
     /// A later launch on its stream shows that nothing more can join it.
     is_sealed: bool,
+    roster: Roster,
 }
 
 impl OpenLaunch {
@@ -53,17 +58,22 @@ impl OpenLaunch {
         self.seen[part as usize]
     }
 
+    pub fn listed(&self) -> Ref<'_, Positions> {
+        self.roster.of(&self.launch.devices)
+    }
+
     fn has_reached(&self, part: Part) -> bool {
         self.seen[part as usize..].iter().any(|&count| count > 0)
     }
 
-    fn copies(&self) -> i64 {
-        self.seen.iter().copied().max().unwrap_or(0).max(1)
+    fn set_count(&mut self, part: usize, count: i64) {
+        self.seen[part] = count;
+        self.copies = self.copies.max(count);
     }
 
     /// Whether every copy has printed its footer.
     pub fn is_over(&self) -> bool {
-        self.count(Part::OutOfBounds).max(self.count(Part::Average)) >= self.copies()
+        self.count(Part::OutOfBounds).max(self.count(Part::Average)) >= self.copies
     }
 
     /// Whether its rows came without headings.
@@ -102,10 +112,8 @@ impl OpenLaunches {
     /// The launch that a process on this stream and host belongs to. Any process may print a
     /// failure or a library message, on a stream of its own.
     pub fn of_process(&mut self, stream: Stream, host: &str) -> Option<&mut OpenLaunch> {
-        let lists_host = |open: &OpenLaunch| {
-            let mut devices = open.launch.devices.iter();
-            !open.is_sealed && devices.any(|device| device.host.as_deref() == Some(host))
-        };
+        let lists_host =
+            |open: &OpenLaunch| !open.is_sealed && open.listed().of_host(host).is_some();
         let index = self
             .open
             .iter()
@@ -118,8 +126,7 @@ impl OpenLaunches {
     /// The launch that lists this process, or else one that is still running.
     pub fn number_of(&self, stream: Stream, process: Option<HostProcess>) -> Option<i64> {
         let lists_process = |open: &OpenLaunch| {
-            let mut devices = open.launch.devices.iter();
-            process.is_some_and(|process| devices.any(|device| device.is_driven_by(process)))
+            process.is_some_and(|process| open.listed().of_process(process).is_some())
         };
         // Containers reuse process ids, so a launch that has just begun overrules an earlier list.
         let is_starting = |open: &OpenLaunch| !open.is_over() && open.launch.devices.is_empty();
@@ -132,6 +139,10 @@ impl OpenLaunches {
             .or_else(|| self.open.iter().rposition(runs_on_stream))
             .or_else(|| (!self.open[latest].is_over()).then_some(latest))?;
         Some(self.written + index as i64)
+    }
+
+    pub fn free_number(&self) -> i64 {
+        self.written + self.open.len() as i64
     }
 
     pub fn latest(&self) -> Option<&OpenLaunch> {
@@ -150,29 +161,29 @@ impl OpenLaunches {
         if let Some(current) = index {
             let open = &self.open[current];
             let only_failed = open.launch.failure.is_some() && !open.has_reached(Part::Version);
-            let is_repeated = open.count(part) >= open.copies();
+            let is_repeated = open.count(part) >= open.copies;
             index = match part {
                 _ if only_failed && part < Part::Headings => None,
                 Part::Version | Part::Name | Part::Parameters => {
                     index.filter(|_| !open.has_reached(part))
                 }
                 Part::UsingDevices => index.filter(|_| {
-                    !open.has_reached(Part::Headings) || !is_repeated && open.copies() > 1
+                    !open.has_reached(Part::Headings) || !is_repeated && open.copies > 1
                 }),
                 Part::Headings if open.cycling && !open.is_over() => {
                     return &mut self.open[current];
                 }
                 _ if is_repeated => self.merge_copies(current, part),
                 Part::RankZero | Part::Headings if open.is_over() => None,
-                Part::RankZero if open.copies() == 1 && open.has_reached(Part::Headings) => None,
+                Part::RankZero if open.copies == 1 && open.has_reached(Part::Headings) => None,
                 _ => index,
             };
         }
         let index = index.unwrap_or_else(|| self.begin(stream, line, output));
         let open = &mut self.open[index];
         // This line alone is no evidence of a copy.
-        let most = if part == Part::UsingDevices { open.copies() } else { i64::MAX };
-        open.seen[part as usize] = (open.count(part) + 1).min(most);
+        let most = if part == Part::UsingDevices { open.copies } else { i64::MAX };
+        open.set_count(part as usize, (open.count(part) + 1).min(most));
         open
     }
 
@@ -189,7 +200,7 @@ impl OpenLaunches {
         let owes = |earlier: &&OpenLaunch| {
             earlier.stream == open.stream
                 && !earlier.is_sealed
-                && earlier.count(part) < earlier.copies()
+                && earlier.count(part) < earlier.copies
                 && earlier.has_reached(Part::Version)
                 && earlier.resembles(open)
         };
@@ -206,8 +217,8 @@ impl OpenLaunches {
         let later: Vec<OpenLaunch> = self.open.drain(first + 1..=last).collect();
         let merged = &mut self.open[first];
         for open in later {
-            for (total, count) in merged.seen.iter_mut().zip(open.seen) {
-                *total += count;
+            for (part, count) in open.seen.into_iter().enumerate() {
+                merged.set_count(part, merged.seen[part] + count);
             }
             merged.table = open.table.or(merged.table.take());
             merged.launch.absorb(open.launch);
@@ -240,13 +251,19 @@ impl OpenLaunches {
         for open in self.open.iter_mut().filter(|open| is_sibling(open)) {
             open.launch.copies = launch.copies;
         }
+        if self.open.capacity() == 0 {
+            // They are large, and few files have two open at once.
+            self.open.reserve_exact(1);
+        }
         self.open.push_back(OpenLaunch {
             stream,
             launch,
             table: None,
             cycling: false,
             seen: [0; PARTS],
+            copies: 1,
             is_sealed: false,
+            roster: Roster::default(),
         });
         self.open.len() - 1
     }
@@ -267,7 +284,7 @@ impl OpenLaunches {
     fn write_oldest(&mut self, output: &mut Output) {
         let Some(mut open) = self.open.pop_front() else { return };
         open.close_row(Sequel::Unknown, output);
-        let copies = open.copies();
+        let copies = open.copies;
         // mscclpp-test prints no average.
         let is_untyped = open.launch.layout.is_some_and(|layout| layout.is_untyped);
         let has_last_line = is_untyped || open.launch.averages.len() as i64 >= copies;

@@ -1,5 +1,6 @@
 //! What a test program says about itself: its options, and its library's version.
 
+use crate::text::memo::Memo;
 use crate::text::number::leading_unsigned;
 use crate::text::words::Words;
 
@@ -28,12 +29,18 @@ impl Parameters {
 
 /// Reads `nThread 1 nGpus 1 minBytes 8 maxBytes 1024 step: 2(factor) warmup iters: 5 …`.
 pub(super) fn parse(text: &str) -> Option<Parameters> {
+    thread_local!(static LAST: Memo<Option<Parameters>> = const { Memo::new() });
+    LAST.with(|last| last.get(text, parse_words))
+}
+
+fn parse_words(text: &str) -> Option<Parameters> {
     let mut parameters = Parameters::default();
     let mut words = Words::new(text);
     let mut previous = "";
     while let Some(word) = words.next() {
         // A fork may add a remark, as in `nGpus(perProc)`.
-        let key = word.split(['(', ':']).next().unwrap_or(word);
+        let key_end = word.bytes().position(|byte| byte == b'(' || byte == b':');
+        let key = &word[..key_end.unwrap_or(word.len())];
         let field = match (previous, key) {
             (_, "nThread" | "nThreads") => &mut parameters.nthreads,
             (_, "nGpus") => &mut parameters.ngpus,

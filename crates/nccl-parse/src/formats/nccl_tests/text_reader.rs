@@ -12,6 +12,7 @@ use super::launch::Sequel;
 use super::layout::{Layout, Placements};
 use super::marker::{Failure, Marker};
 use super::open_launches::{OpenLaunches, Part};
+use super::roster::possible_hosts;
 use super::table_text::TableText;
 use super::{cells, codes};
 use crate::format::Output;
@@ -58,6 +59,10 @@ impl TextReader {
         {
             open.launch.push(row);
             self.launches.spill(output);
+            return Rest::Nothing;
+        }
+        // An empty comment.
+        if piece.text == "#" {
             return Rest::Nothing;
         }
         if let Some(record) = record::find(piece.text) {
@@ -115,6 +120,11 @@ impl TextReader {
     /// The number of the launch that a process belongs to.
     pub fn test_of(&self, stream: Stream, process: Option<HostProcess>) -> Option<i64> {
         self.launches.number_of(stream, process)
+    }
+
+    /// The first number that no launch has taken.
+    pub fn free_number(&self) -> i64 {
+        self.launches.free_number()
     }
 
     pub fn finish(mut self, output: &mut Output) {
@@ -179,15 +189,10 @@ impl TextReader {
             }
             return (before, word);
         }
-        // One host's name may end with another's. The process id decides, or else the order of the
-        // list: process 0 prints the rows, so its host is the likeliest.
-        let listed = self.launches.latest().into_iter().flat_map(|open| &open.launch.devices);
-        let same_process = listed.clone().filter(|device| pid.is_some() && device.pid == pid);
-        let mut known = same_process
-            .chain(listed)
-            .filter_map(|device| device.host.as_deref())
-            .chain(self.numeric_hosts.iter().map(String::as_str));
-        let host = known.find(|host| word.ends_with(host));
+        let listed = self.launches.latest().and_then(|open| open.listed().host_ending(word, pid));
+        let numeric =
+            || possible_hosts(word).filter(|host| self.numeric_hosts.contains(*host)).min();
+        let host = listed.or_else(numeric);
         let host = host.unwrap_or_else(|| cells::after_cell(before, word));
         lead.split_at(lead.len() - host.len())
     }
@@ -304,8 +309,7 @@ impl TextReader {
     }
 
     fn device(&mut self, text: &str, piece: Piece, output: &mut Output) {
-        let previous = self.launches.on(piece.stream).and_then(|open| open.launch.devices.last());
-        let Some(device) = Device::parse(text, previous) else {
+        let Some(device) = Device::parse(text) else {
             if self.launches.on(piece.stream).is_some() {
                 output.problems.add(codes::UNREADABLE_DEVICE, Some(piece.line), || {
                     format!(
@@ -320,6 +324,10 @@ impl TextReader {
             0 => self.launches.enter(Part::RankZero, piece.stream, piece.line, output),
             _ => self.launches.on_or_new(piece.stream, piece.line, output),
         };
+        if open.launch.devices.is_empty() {
+            // Enough for two hosts.
+            open.launch.devices.reserve(16);
+        }
         open.launch.devices.push(device);
     }
 
@@ -329,7 +337,7 @@ impl TextReader {
             open.close_row(Sequel::Unknown, output);
         }
         let open = self.launches.enter(Part::Headings, piece.stream, piece.line, output);
-        let mut layout = Layout::parse(text);
+        let mut layout = Layout::of(text);
         let mut doubt = |what: &str| {
             output.problems.add(codes::UNKNOWN_LAYOUT, Some(piece.line), || {
                 format!("{what}: {}", quote(text))

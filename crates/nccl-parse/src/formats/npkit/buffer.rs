@@ -4,14 +4,14 @@
 //! *line* through the syncs, and a *stretch* is the rows that share one line.
 
 use nccl_analysis::clock::{Clock, Line, Sync};
-use nccl_analysis::spans::{self, Keep, Mark, Nested, Paired, Tally};
+use nccl_analysis::spans::{Keep, Mark, Nested, Overlapping, Paired, Tally};
 
 use super::catalog::Role;
 use super::clocks::RankClocks;
 use super::codes;
 use super::member::{EventFile, Side};
 use super::names::{Meaning, Names};
-use super::record::{Bytes, ID_COUNT, Ids, RECORD_BYTES, Record, each, is_date};
+use super::record::{Bytes, ID_COUNT, Ids, RECORD_BYTES, Record, each};
 use crate::problem::Problems;
 
 /// How far to trust a record's time.
@@ -35,6 +35,14 @@ struct Asides {
     lonely: Tally,
 }
 
+/// What a code means for pairing.
+#[derive(Clone, Copy)]
+struct Part {
+    role: Option<Role>,
+    /// The id that an entry and its exit share.
+    pair: u8,
+}
+
 pub(super) struct Buffer<'a> {
     pub file: &'a EventFile<'a>,
     pub records: &'a [Bytes],
@@ -47,7 +55,7 @@ pub(super) struct Buffer<'a> {
     /// The clock rests on a sync, and so gives Unix time.
     anchored: bool,
     pub paired: Paired,
-    clocks: RankClocks,
+    pub clocks: RankClocks,
     /// The id of the host's sync, or 0.
     cpu_sync: u8,
     blank: Tally,
@@ -99,9 +107,10 @@ impl<'a> Buffer<'a> {
     /// The record's stamp, unless it is blank or, on a GPU, counts no ticks.
     #[inline(always)]
     fn reading(&self, record: Record) -> Option<i64> {
-        let stamp = record.stamp();
-        let is_host_time = self.file.side == Side::Gpu && is_date(stamp);
-        (record.id() != 0 && stamp > 0 && !is_host_time).then_some(stamp)
+        match self.file.side {
+            Side::Gpu => record.ticks(),
+            Side::Cpu => record.reading(),
+        }
     }
 
     /// The codes that the records may have.
@@ -109,11 +118,11 @@ impl<'a> Buffer<'a> {
         each(self.ids).map(usize::from).chain(ID_COUNT..self.names.meanings.len())
     }
 
-    /// For each code, its role in pairing and the id of its pair.
+    /// For each code, its part in pairing.
     ///
     /// Each half is a build flag of its own. One whose partner was never built is no damage, so it
     /// gets no role.
-    fn parts_in_pairing(&self) -> Vec<(Option<Role>, u8)> {
+    fn parts_in_pairing(&self) -> Vec<Part> {
         let mut has_exit = [false; ID_COUNT];
         let mut has_entry = [false; ID_COUNT];
         for code in self.possible_codes() {
@@ -126,7 +135,7 @@ impl<'a> Buffer<'a> {
         let part = |&Meaning { role, pair, .. }: &Meaning| {
             let is_half = matches!(role, Some(Role::Entry | Role::Exit));
             let has_both = has_entry[usize::from(pair)] && has_exit[usize::from(pair)];
-            (if is_half && !has_both { None } else { role }, pair)
+            Part { role: if is_half && !has_both { None } else { role }, pair }
         };
         self.names.meanings.iter().map(part).collect()
     }
@@ -135,23 +144,9 @@ impl<'a> Buffer<'a> {
     fn pair(&mut self, keep: Keep) -> Vec<Sync> {
         let parts = self.parts_in_pairing();
         let mut asides = Asides::default();
-        let rows = self.records.iter().map(Record::new).zip(&self.codes).enumerate();
-        let mut paired = if self.file.side == Side::Gpu {
-            let mut nested = Nested::new(keep);
-            for (row, (record, &code)) in rows {
-                let (role, pair) = parts[usize::from(code)];
-                nested.push(row, self.mark(row, record, role, pair.into(), &mut asides));
-            }
-            nested.finish()
-        } else {
-            let marks = rows.map(|(row, (record, &code))| {
-                let (role, pair) = parts[usize::from(code)];
-                // A proxy has several requests open at once, each in the slot that `rsvd` names.
-                let key = u32::from(pair) | (record.rsvd() as u32) << 8;
-                self.mark(row, record, role, key, &mut asides)
-            });
-            // MSCCL++ has no slots, and ends its requests in order.
-            spans::overlapping(marks, |key| key < 256)
+        let mut paired = match self.file.side {
+            Side::Gpu => self.pair_nested(&parts, keep, &mut asides),
+            Side::Cpu => self.pair_overlapping(&parts, keep, &mut asides),
         };
         let Asides { syncs, blank, lonely } = asides;
         if lonely.count > 0 {
@@ -163,19 +158,43 @@ impl<'a> Buffer<'a> {
         syncs
     }
 
+    #[inline(never)]
+    fn pair_nested(&self, parts: &[Part], keep: Keep, asides: &mut Asides) -> Paired {
+        let mut nested = Nested::new(keep);
+        for (row, (bytes, &code)) in self.records.iter().zip(&self.codes).enumerate() {
+            let Part { role, pair } = parts[usize::from(code)];
+            nested.push(row, self.mark(row, Record::new(bytes).ticks(), role, pair.into(), asides));
+        }
+        nested.finish()
+    }
+
+    #[inline(never)]
+    fn pair_overlapping(&self, parts: &[Part], keep: Keep, asides: &mut Asides) -> Paired {
+        // MSCCL++ has no slots, and ends its requests in order.
+        let mut overlapping = Overlapping::new(keep, ID_COUNT as u32);
+        for (row, (bytes, &code)) in self.records.iter().zip(&self.codes).enumerate() {
+            let record = Record::new(bytes);
+            let Part { role, pair } = parts[usize::from(code)];
+            // A proxy has several requests open at once, each in the slot that `rsvd` names.
+            let key = u32::from(pair) | (record.rsvd() as u32) << 8;
+            overlapping.push(row, self.mark(row, record.reading(), role, key, asides));
+        }
+        overlapping.finish()
+    }
+
     #[inline(always)]
     fn mark(
         &self,
         row: usize,
-        record: Record,
+        reading: Option<i64>,
         role: Option<Role>,
         key: u32,
         asides: &mut Asides,
     ) -> Mark {
-        match (role, self.reading(record)) {
+        match (role, reading) {
             (Some(Role::Entry), Some(at)) => Mark::Entry { key, at },
             (Some(Role::Exit), Some(at)) => Mark::Exit { key, at },
-            (_, reading) => self.mark_aside(row, role, reading, asides),
+            _ => self.mark_aside(row, role, reading, asides),
         }
     }
 
@@ -248,9 +267,18 @@ impl<'a> Buffer<'a> {
         Some((line.time(self.reading(record)?), trust))
     }
 
+    /// Like [`Self::time`], for a GPU's record on an anchored line.
+    #[inline(always)]
+    pub fn gpu_time(&self, record: Record, line: Line) -> Option<i64> {
+        if record.id() == self.cpu_sync {
+            return Some(self.host_time(record)?.0);
+        }
+        record.ticks().map(|ticks| line.time(ticks))
+    }
+
     #[inline(never)]
     fn host_time(&self, record: Record) -> Option<(i64, Trust)> {
-        Some((self.clocks.cpu_ns(record.stamp()).filter(|_| record.id() != 0)?, Trust::Cpu))
+        Some((self.clocks.time_of(record)?, Trust::Cpu))
     }
 
     /// Whether the file holds as many records as its kind of buffer can.

@@ -43,6 +43,7 @@ impl Definition {
 pub(super) struct Catalog {
     pub producer: &'static str,
     pub version: &'static str,
+    /// Sorted by id: every dump looks up every id in each table that fits it.
     definitions: Vec<Definition>,
 }
 
@@ -73,12 +74,14 @@ impl Catalog {
                 definitions.extend(id.map(define));
             }
         }
+        definitions.sort_by_key(|definition| definition.id);
         Self { producer, version, definitions }
     }
 
     /// Usually one. A few tables give an id to both an entry and another event's exit.
     pub fn of(&self, id: u8) -> impl Iterator<Item = &Definition> {
-        self.definitions.iter().filter(move |definition| definition.id == id)
+        let start = self.definitions.partition_point(|definition| definition.id < id);
+        self.definitions[start..].iter().take_while(move |definition| definition.id == id)
     }
 
     pub fn defines(&self, name: &str) -> bool {
@@ -250,6 +253,7 @@ fn with_operations(header: &Catalog, base_entry: u8, base_exit: u8) -> Vec<Catal
             .iter()
             .filter(|definition| header.of(definition.id).next().is_none());
         table.definitions.extend(operations.cloned());
+        table.definitions.sort_by_key(|definition| definition.id);
         tables.push(table);
     }
     tables

@@ -7,7 +7,7 @@ use nccl_analysis::clock::Sync;
 
 use super::codes;
 use super::member::{ClockFile, EventFile, Side};
-use super::record::is_date;
+use super::record::{Record, is_date};
 use crate::problem::Problems;
 use crate::text::decode::decode;
 
@@ -50,8 +50,14 @@ impl RankClocks {
         Some(Sync { row: 0, ns: self.calibration_ns?, ticks: self.calibration_ticks? })
     }
 
+    /// The Unix time of a record that the CPU stamped.
+    #[inline(always)]
+    pub fn time_of(&self, record: Record) -> Option<i64> {
+        self.cpu_ns(record.stamp()).filter(|_| record.id() != 0)
+    }
+
     /// A CPU stamp as Unix nanoseconds.
-    #[inline]
+    #[inline(always)]
     pub fn cpu_ns(&self, stamp: i64) -> Option<i64> {
         let offset =
             self.cpu_global.zip(self.cpu_local).map_or(0, |(global, local)| global - local);

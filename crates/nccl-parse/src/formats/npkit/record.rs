@@ -41,6 +41,18 @@ impl Record {
     pub fn stamp(self) -> i64 {
         (self.0 >> 64) as i64
     }
+
+    /// The stamp, unless the record is blank.
+    #[inline]
+    pub fn reading(self) -> Option<i64> {
+        (self.id() != 0 && self.stamp() > 0).then_some(self.stamp())
+    }
+
+    /// The reading, unless it is the host's and not a GPU's.
+    #[inline]
+    pub fn ticks(self) -> Option<i64> {
+        self.reading().filter(|&stamp| !is_date(stamp))
+    }
 }
 
 /// Whether nanoseconds since 1970 fall between 2001 and 2096. A GPU would count for 15 years.

@@ -41,20 +41,38 @@ pub(super) fn events(buffer: &Buffer, sink: &mut Sink) {
         columns.event.fill(first_row, codes().map(|code| names[code]));
         columns.phase.fill(first_row, codes().map(|code| phases[code]));
 
-        let trusts: [Key; 4] = Trust::NAMES.map(|name| columns.clock.key(name));
-        for (part, line) in stretches(buffer, rows.clone()) {
-            let first_row = first_row + part.start - rows.start;
-            let basis = buffer.basis(part.start, line);
-            let records = || buffer.records[part.clone()].iter().map(Record::new);
-            columns
-                .time_ns
-                .fill(first_row, records().map(|record| Some(buffer.time(record, basis)?.0)));
-            let trust = |record| buffer.time(record, basis).map_or(Trust::None, |(_, trust)| trust);
-            columns
-                .clock
-                .fill(first_row, records().map(|record| Some(trusts[trust(record) as usize])));
-        }
+        fill_times(buffer, rows, columns, first_row);
     });
+}
+
+fn fill_times(buffer: &Buffer, rows: Range<usize>, columns: &mut EventColumns, first_row: usize) {
+    let trusts: [Key; 4] = Trust::NAMES.map(|name| columns.clock.key(name));
+    columns.time_ns.reserve(first_row + rows.len());
+    columns.clock.reserve(first_row + rows.len());
+    for (part, line) in stretches(buffer, rows.clone()) {
+        let first_row = first_row + part.start - rows.start;
+        let basis = buffer.basis(part.start, line);
+        let records = || buffer.records[part.clone()].iter().map(Record::new);
+        // A loop for each case, so that none asks again for each record which case it is.
+        match (buffer.file.side, basis) {
+            (Side::Cpu, _) => {
+                let clocks = buffer.clocks;
+                columns
+                    .time_ns
+                    .fill(first_row, records().map(move |record| clocks.time_of(record)));
+            }
+            (Side::Gpu, Some((line, _))) => {
+                let time = move |record| buffer.gpu_time(record, line);
+                columns.time_ns.fill(first_row, records().map(time));
+            }
+            (Side::Gpu, None) => {
+                let time = |record| Some(buffer.time(record, None)?.0);
+                columns.time_ns.fill(first_row, records().map(time));
+            }
+        }
+        let trust = |record| buffer.time(record, basis).map_or(Trust::None, |(_, trust)| trust);
+        columns.clock.fill(first_row, records().map(|record| Some(trusts[trust(record) as usize])));
+    }
 }
 
 /// Splits rows into parts that each have one line and one basis.

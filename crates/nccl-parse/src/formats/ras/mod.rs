@@ -27,7 +27,17 @@ pub(super) struct RasReader {
 
 impl RasReader {
     /// Reads a piece if it is RAS's.
+    #[inline]
     pub fn read(&mut self, piece: Piece, output: &mut Output) -> Claim {
+        // nccl-tests' comments are most lines of most files, and open no report.
+        if (piece.text == "#" || piece.text.starts_with("# ")) && !self.text.is_open() {
+            return Claim::Declined;
+        }
+        self.read_text(piece, output)
+    }
+
+    #[inline(never)]
+    fn read_text(&mut self, piece: Piece, output: &mut Output) -> Claim {
         let text = piece.text.trim();
         if self.json.read(text, piece.line, &mut self.reports, output) == Claim::Taken {
             return Claim::Taken;

@@ -71,6 +71,10 @@ impl TextReader {
         report.read(statement, text, line, output)
     }
 
+    pub fn is_open(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub fn end(&mut self, output: &mut Output) {
         let Some(mut report) = self.0.take() else { return };
         report.end_set(output);

@@ -65,6 +65,7 @@ static HINTS: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The readers of one file.
 pub(super) struct ForeignReaders {
+    /// Empty until a line is offered, which in most files none is.
     readers: Vec<Box<dyn Reader>>,
     repeats: Repeats,
     only_quotes: bool,
@@ -75,7 +76,7 @@ pub(super) struct ForeignReaders {
 impl ForeignReaders {
     pub fn for_file(path: &str) -> Self {
         Self {
-            readers: all_readers(),
+            readers: Vec::new(),
             repeats: Repeats::default(),
             // Programs, their tests and their manuals spell out failures that have not happened.
             only_quotes: source_code::only_quotes(path),
@@ -124,6 +125,9 @@ impl ForeignReaders {
     }
 
     fn offer(&mut self, mut read: impl FnMut(&mut dyn Reader) -> Claim) -> Claim {
+        if self.readers.is_empty() {
+            self.readers = all_readers();
+        }
         for reader in &mut self.readers {
             if read(reader.as_mut()) == Claim::Taken {
                 return Claim::Taken;

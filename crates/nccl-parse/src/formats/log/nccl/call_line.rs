@@ -45,6 +45,12 @@ pub(super) struct CallLine {
     redop_code: u8,
 }
 
+/// Tells it by its first word and the rest.
+#[inline]
+pub(super) fn is_call(word: &str, rest: &str) -> bool {
+    word.ends_with(':') && rest.starts_with(" opCount ")
+}
+
 impl CallLine {
     #[inline]
     pub fn parse(text: &str) -> Option<Self> {

@@ -1,29 +1,37 @@
 //! The operations that a process enqueued, with the algorithm that rank 0 then chose.
 //!
 //! That choice, the *tuning*, comes on a later line. So calls wait here for a while, and are then
-//! written to `calls` in bulk, on all threads.
+//! written to `calls` a batch at a time, by any idle thread.
+
+use std::sync::Arc;
 
 use chrono::NaiveDateTime;
+use foldhash::HashMap;
 use nccl_analysis::Collective;
 
 use super::call_line::CallLine;
 use super::comms::Comms;
-use super::message::{CUT_LOG_LINE, Message};
+use super::message::{CUT_LOG_LINE, Message, ThreadId};
 use super::processes::Processes;
+use super::tuning_line::{Tuning, TuningLine};
 use crate::format::Output;
 use crate::formats::log::source::{Source, row};
-use crate::parallel::{self, GROUP_BYTES};
+use crate::jobs::Jobs;
+use crate::parallel::Share;
 use crate::problem::quote;
 use crate::table::{CallRow, Table};
-use crate::text::number::unsigned;
-use crate::threads;
 
 /// A call waits this many others for its tuning.
 const MOST_WAITING: usize = 64;
 
-const ALGORITHMS: [&str; 7] =
-    ["TREE", "RING", "COLLNET_DIRECT", "COLLNET_CHAIN", "NVLS", "NVLS_TREE", "PAT"];
-const PROTOCOLS: [&str; 3] = ["LL", "LL128", "SIMPLE"];
+/// Who logged a call, where and when.
+#[derive(Clone, Copy)]
+pub(super) struct Occasion {
+    pub thread: ThreadId,
+    pub test: Option<i64>,
+    pub line: i64,
+    pub local_time: Option<NaiveDateTime>,
+}
 
 /// Millions of these pass through memory, so they are kept small.
 struct Call {
@@ -41,32 +49,12 @@ struct Call {
     local_time: Option<NaiveDateTime>,
 }
 
-/// Indices into [`ALGORITHMS`] and [`PROTOCOLS`].
-#[derive(Clone, Copy, Default)]
-struct Tuning {
-    algorithm: Option<u8>,
-    protocol: Option<u8>,
-}
-
 #[derive(Default)]
 pub(super) struct Calls {
     waiting: Vec<Call>,
-    /// How many to gather before they are written: a batch for each thread, in the end.
-    due: usize,
-}
-
-/// Tells a call by its first word and the rest.
-#[inline]
-pub(super) fn is_call(word: &str, rest: &str) -> bool {
-    word.ends_with(':') && rest.starts_with(" opCount ")
-}
-
-/// Tells a tuning likewise. The first two tests spare most other messages the search.
-#[inline]
-pub(super) fn is_tuning(word: &str, rest: &str) -> bool {
-    matches!(word.as_bytes(), [.., b':' | b'0'..=b'9'])
-        && matches!(rest.as_bytes(), [_, b'B' | b'0'..=b'9', ..])
-        && rest.contains(" Bytes -> Algo ")
+    /// How many may wait. The first call sets it.
+    room: usize,
+    shares: Jobs<'static, Share>,
 }
 
 impl Calls {
@@ -77,124 +65,155 @@ impl Calls {
         processes: &Processes,
         output: &mut Output,
     ) {
-        match CallLine::parse(message.text) {
-            Some(logged) => self.add(logged, message, comms, processes, output),
-            None => output.problems.add(CUT_LOG_LINE, Some(message.source.line), || {
+        let Some(mut logged) = CallLine::parse(message.text) else {
+            return output.problems.add(CUT_LOG_LINE, Some(message.source.line), || {
                 format!(
                     "expected a call's count, type and communicator, found {}",
                     quote(message.text)
                 )
-            }),
+            });
+        };
+        // The rank ends the line, so a cut may have taken some of its digits.
+        logged.rank = logged.rank.filter(|_| !message.is_cut);
+        let occasion = Occasion {
+            thread: message.thread(),
+            test: message.source.test,
+            line: message.source.line,
+            local_time: message.local_time(),
+        };
+        self.add(&logged, occasion, comms, processes, output);
+        // Some calls always stay, so the last is this one.
+        if logged.collective.is_none()
+            && let Some(call) = self.waiting.last_mut()
+        {
+            call.unknown_name = message.text.split(':').next().map(Box::from);
         }
     }
 
     #[inline]
     pub fn add(
         &mut self,
-        logged: CallLine,
-        message: &Message,
+        logged: &CallLine,
+        occasion: Occasion,
         comms: &mut Comms,
         processes: &Processes,
         output: &mut Output,
     ) {
-        let (comm_index, comm) = comms.at(message, logged.comm);
+        let Occasion { thread, test, line, local_time } = occasion;
+        let (comm_index, comm) = comms.at(thread.process, test, logged.comm);
         let seq = comm.calls;
         comm.calls += 1;
         if !output.sink.wants(Table::Calls) {
             return;
         }
-        // The rank ends the line, so a cut may have taken some of its digits.
-        let printed_rank = logged.rank.filter(|_| !message.is_cut);
-        let mut logged = logged;
-        logged.rank = narrow(comm.rank).or(printed_rank);
-        let unknown_name = match logged.collective {
-            Some(_) => None,
-            None => message.text.split(':').next().map(Box::from),
-        };
+        let mut logged = *logged;
+        logged.rank = narrow(comm.rank).or(logged.rank);
         self.waiting.push(Call {
             logged,
-            unknown_name,
-            process: message.process,
+            unknown_name: None,
+            process: thread.process,
             comm: comm_index,
-            line: message.source.line,
+            line,
             seq,
-            tid: narrow(message.record.tid),
-            test: narrow(message.source.test),
+            tid: narrow(thread.tid),
+            test: narrow(test),
             nnodes: narrow(comm.nnodes),
             tuning: None,
-            local_time: message.local_time(),
+            local_time,
         });
-        if self.waiting.len() >= self.due + MOST_WAITING {
-            self.flush(MOST_WAITING, comms, processes, output);
-            let batch_rows = batch_rows(output);
-            self.due = (self.due + batch_rows).min(threads::available() * batch_rows);
+        if self.waiting.len() >= self.room {
+            self.make_room(comms, processes, output);
         }
     }
 
-    /// Reads `{NAME: }4 Bytes -> Algo TREE proto LL …`, which names no call but follows its own.
-    pub fn read_tuning(&mut self, message: &Message) {
-        let mut words = message.text.split(' ').peekable();
-        let name =
-            words.next_if(|word| word.ends_with(':')).and_then(|word| word.strip_suffix(':'));
-        let collective = name.and_then(Collective::from_logged);
-        let bytes = words.next().and_then(unsigned);
-        let algorithm = words.nth(3).and_then(|word| index_in(&ALGORITHMS, word));
-        let protocol = words.nth(1).and_then(|word| index_in(&PROTOCOLS, word));
-        // Only a further word shows that the protocol is whole.
-        if words.next().is_none() {
-            return;
-        }
+    /// Gives the tuning to the latest call of this thread that it fits.
+    #[inline]
+    pub fn add_tuning(&mut self, logged: &TuningLine, thread: ThreadId) {
         let is_its_call = |call: &&mut Call| {
-            call.process == message.process
-                && call.tid == narrow(message.record.tid)
+            call.process == thread.process
+                && call.tid == narrow(thread.tid)
                 && call.tuning.is_none()
-                && (name.is_none() || collective == call.logged.collective)
-                && (call.logged.size() == bytes || call.logged.bytes() == bytes)
+                && logged.fits(&call.logged)
         };
         if let Some(call) = self.waiting.iter_mut().rev().take(MOST_WAITING).find(is_its_call) {
-            call.tuning = Some(Tuning { algorithm, protocol });
+            call.tuning = Some(logged.tuning);
         }
     }
 
-    /// Writes the oldest calls, until only `keep` are left.
+    /// Hands a full batch of the oldest calls to another thread, if there are so many.
     #[inline(never)]
-    pub fn flush(
-        &mut self,
-        keep: usize,
-        comms: &Comms,
-        processes: &Processes,
-        output: &mut Output,
-    ) {
-        let count = self.waiting.len().saturating_sub(keep);
-        let batches: Vec<&[Call]> = self.waiting[..count].chunks(batch_rows(output)).collect();
-        let write_batch = |calls: &&[Call], output: &mut Output| {
-            for call in *calls {
-                output.sink.push(call.row(comms, processes));
-            }
-        };
-        // Each batch counts as a full group, and so gets a thread to itself.
-        parallel::in_order(&batches, |_| GROUP_BYTES, output, write_batch);
-        self.waiting.drain(..count);
+    fn make_room(&mut self, comms: &Comms, processes: &Processes, output: &mut Output) {
+        let batch_rows =
+            output.sink.selection().rows_in_batch(Table::Calls).clamp(1 << 10, 1 << 16);
+        self.room = batch_rows + MOST_WAITING;
+        if self.waiting.len() < self.room {
+            return;
+        }
+        let mut newest = Vec::with_capacity(self.room);
+        newest.extend(self.waiting.drain(batch_rows..));
+        let batch = Batch::new(std::mem::replace(&mut self.waiting, newest), comms, processes);
+        let branch = output.sink.branch();
+        self.shares.add(move || Share::of(&branch, |output| batch.write(output)));
+        self.shares.take_due().for_each(|share| share.pass_on(output));
+    }
+
+    pub fn finish(mut self, comms: &Comms, processes: &Processes, output: &mut Output) {
+        self.shares.take_all().for_each(|share| share.pass_on(output));
+        Batch::new(self.waiting, comms, processes).write(output);
+    }
+}
+
+/// Calls with all that their rows need, so that the reader can go on meanwhile.
+struct Batch {
+    calls: Vec<Call>,
+    /// By the indices of the process and the communicator.
+    callers: HashMap<(usize, usize), Caller>,
+}
+
+/// None of this changes once a communicator has had a call.
+struct Caller {
+    host: Arc<str>,
+    pid: Option<i64>,
+    comm_number: Option<i64>,
+    comm_id: Option<String>,
+}
+
+impl Batch {
+    fn new(calls: Vec<Call>, comms: &Comms, processes: &Processes) -> Self {
+        let mut callers = HashMap::default();
+        for call in &calls {
+            callers.entry((call.process, call.comm)).or_insert_with(|| Caller {
+                host: Arc::clone(&processes[call.process].host),
+                pid: processes[call.process].pid,
+                comm_number: comms[call.comm].number,
+                comm_id: comms[call.comm].id.clone(),
+            });
+        }
+        Self { calls, callers }
+    }
+
+    fn write(&self, output: &mut Output) {
+        for call in &self.calls {
+            output.sink.push(call.row(&self.callers[&(call.process, call.comm)]));
+        }
     }
 }
 
 impl Call {
     #[inline(always)]
-    fn row<'a>(&'a self, comms: &'a Comms, processes: &'a Processes) -> CallRow<'a> {
-        let comm = &comms[self.comm];
-        let process = &processes[self.process];
+    fn row<'a>(&'a self, caller: &'a Caller) -> CallRow<'a> {
         let logged = &self.logged;
         let tuning = self.tuning.unwrap_or_default();
         let source = Source {
             test: self.test.map(i64::from),
             line: self.line,
-            host: Some(&process.host),
-            pid: process.pid,
+            host: Some(&caller.host),
+            pid: caller.pid,
         };
         row!(CallRow from source;
             origin: Some("log"),
-            comm: comm.number,
-            comm_id: comm.id.as_deref(),
+            comm: caller.comm_number,
+            comm_id: caller.comm_id.as_deref(),
             rank: logged.rank.map(i64::from),
             nranks: logged.nranks.map(i64::from),
             nnodes: self.nnodes.map(i64::from),
@@ -206,8 +225,8 @@ impl Call {
             redop: logged.redop(),
             root: logged.root(),
             size_bytes: logged.size(),
-            algorithm: name_at(&ALGORITHMS, tuning.algorithm),
-            protocol: name_at(&PROTOCOLS, tuning.protocol),
+            algorithm: tuning.algorithm(),
+            protocol: tuning.protocol(),
             local_time: self.local_time,
         )
     }
@@ -215,21 +234,4 @@ impl Call {
 
 fn narrow(number: Option<i64>) -> Option<i32> {
     number?.try_into().ok()
-}
-
-fn batch_rows(output: &Output) -> usize {
-    output.sink.selection().rows_in_batch(Table::Calls).clamp(1 << 10, 1 << 16)
-}
-
-/// Older versions print the index itself, and newer ones the name.
-fn index_in(names: &[&str], word: &str) -> Option<u8> {
-    match unsigned(word) {
-        Some(index) => index.try_into().ok(),
-        None => names.iter().position(|&name| name == word)?.try_into().ok(),
-    }
-}
-
-#[inline]
-fn name_at(names: &[&'static str], index: Option<u8>) -> Option<&'static str> {
-    names.get(usize::from(index?)).copied()
 }

@@ -3,8 +3,9 @@
 //! A line names a communicator by its pointer, which belongs to one process and may be used again
 //! for a later one. A [`Comm`] is one rank's part of a communicator, and gives one row of `comms`.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Index;
+
+use foldhash::{HashMap, HashSet};
 
 use super::message::{CUT_LOG_LINE, Message, ThreadId};
 use super::processes::Processes;
@@ -78,9 +79,7 @@ pub(super) struct Comms {
     all: Vec<Comm>,
     next_number: i64,
     /// By process and pointer.
-    by_pointer: BTreeMap<(usize, u64), usize>,
-    /// Each process's latest lookup in that map: the pointer and the index.
-    latest: Vec<Option<(u64, usize)>>,
+    by_pointer: HashMap<(usize, u64), usize>,
     of_process: HashMap<usize, Vec<usize>>,
     /// The one that each thread last worked on.
     of_thread: HashMap<ThreadId, usize>,
@@ -119,21 +118,11 @@ impl Index<usize> for Comms {
 impl Comms {
     /// The index and the communicator at a pointer, which is made up if no line has announced it.
     #[inline]
-    pub fn at(&mut self, message: &Message, pointer: u64) -> (usize, &mut Comm) {
-        let process = message.process;
-        if let Some(&Some((latest_pointer, index))) = self.latest.get(process)
-            && latest_pointer == pointer
-        {
-            return (index, &mut self.all[index]);
-        }
+    pub fn at(&mut self, process: usize, test: Option<i64>, pointer: u64) -> (usize, &mut Comm) {
         let index = *self.by_pointer.entry((process, pointer)).or_insert_with(|| {
-            self.all.push(Comm { process, test: message.source.test, ..Comm::default() });
+            self.all.push(Comm { process, test, ..Comm::default() });
             self.all.len() - 1
         });
-        if self.latest.len() <= process {
-            self.latest.resize(process + 1, None);
-        }
-        self.latest[process] = Some((pointer, index));
         (index, &mut self.all[index])
     }
 
@@ -197,16 +186,15 @@ impl Comms {
             return;
         }
 
-        let (_, earlier) = self.at(message, pointer);
+        let (_, earlier) = self.at(message.process, message.source.test, pointer);
         let was_in_use =
             earlier.ended.is_some() || earlier.calls > 0 || earlier.completed == Some(true);
         let starts_again = earlier.number.is_some() && !is_complete;
         if was_in_use || starts_again {
             // The pointer now belongs to another communicator.
             self.by_pointer.remove(&(message.process, pointer));
-            self.latest[message.process] = None;
         }
-        let (index, comm) = self.at(message, pointer);
+        let (index, comm) = self.at(message.process, message.source.test, pointer);
         if comm.number.is_none() {
             self.announce(index, message, rank);
         }
@@ -254,7 +242,6 @@ impl Comms {
             self.by_pointer.insert(place, index);
             self.of_process.entry(message.process).or_default().push(index);
             self.of_thread.insert(message.thread(), index);
-            self.latest.clear();
         }
         Some(index)
     }
@@ -282,7 +269,7 @@ impl Comms {
     /// Reads a line about a communicator that neither starts nor completes its initialisation.
     fn read_mention(&mut self, message: &Message, pointer: u64, rank: i64, output: &mut Output) {
         let text = message.text;
-        let (_, comm) = self.at(message, pointer);
+        let (_, comm) = self.at(message.process, message.source.test, pointer);
         if text.contains("Destroy COMPLETE") {
             comm.ended = Some("destroyed");
         } else if text.contains("Abort COMPLETE") {

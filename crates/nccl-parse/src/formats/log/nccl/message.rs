@@ -7,6 +7,8 @@ use crate::problem::{Code, Problems, quote};
 use crate::record::{self, Record};
 
 pub(super) const CUT_LOG_LINE: Code = Code::warning("cut_log_line");
+/// NCCL cuts a record at 1,024 bytes, with its line end and terminator.
+pub(super) const CUT_AT_BYTES: usize = 1021;
 
 #[derive(Clone, Copy)]
 pub(super) struct Message<'a> {
@@ -28,8 +30,8 @@ pub(super) struct Message<'a> {
 /// A thread of one of the file's processes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct ThreadId {
-    process: usize,
-    tid: Option<i64>,
+    pub process: usize,
+    pub tid: Option<i64>,
 }
 
 /// One host in one launch. Its ranks all print the same paths and graphs, which are kept once.

@@ -18,6 +18,8 @@ mod proxy;
 mod proxy_grammar;
 mod reader;
 mod settings;
+mod topic;
+mod tuning_line;
 mod warnings;
 
 pub(super) use plain::Plain;

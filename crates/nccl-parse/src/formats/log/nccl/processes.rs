@@ -3,9 +3,11 @@
 //! A process is told by its host and pid, and known elsewhere by its index here. A *host run* is the
 //! processes that started together on one host: a file may hold several jobs, one after another.
 
-use std::collections::HashMap;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
+
+use foldhash::HashMap;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::formats::nccl_tests::{HostProcess, TextReader};
 use crate::text::prefix::Stream;
@@ -40,17 +42,25 @@ struct Host {
     is_running: bool,
 }
 
-/// The size of the cache by pid, with which a usual file's lookups need no hash.
-const RECENT_SLOTS: usize = 256;
+/// A hash of a process's host and pid, which any thread can work out.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct ProcessKey(u64);
+
+impl ProcessKey {
+    #[inline]
+    pub fn new(host: &str, pid: Option<i64>) -> Self {
+        let pid = pid.unwrap_or(-1).to_le_bytes();
+        Self(xxh3_64_with_seed(&pid, xxh3_64_with_seed(host.as_bytes(), 0)))
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Processes {
     all: Vec<Process>,
     hosts: HashMap<Arc<str>, Host>,
-    by_host_and_pid: HashMap<(Arc<str>, Option<i64>), usize>,
+    by_key: HashMap<ProcessKey, usize>,
     /// The newest process with each pid.
     by_pid: HashMap<Option<i64>, usize>,
-    recent: Vec<usize>,
     /// Who wrote the latest record, on which stream, and likewise for the other streams.
     latest: Option<(Stream, usize)>,
     on_stream: HashMap<Stream, usize>,
@@ -71,21 +81,10 @@ impl IndexMut<usize> for Processes {
     }
 }
 
-fn recent_slot(pid: Option<i64>) -> usize {
-    pid.unwrap_or(0) as usize % RECENT_SLOTS
-}
-
 impl Processes {
-    #[inline]
-    fn recent(&self, host: &str, pid: Option<i64>) -> Option<usize> {
-        let index = *self.recent.get(recent_slot(pid))?;
-        let process = &self.all[index];
-        (process.pid == pid && *process.host == *host).then_some(index)
-    }
-
     /// Takes off the start of `word` whatever other output has been glued to a known host's name.
     pub fn trim_host<'a>(&self, word: &'a str, pid: Option<i64>) -> &'a str {
-        if self.recent(word, pid).is_some() || self.hosts.contains_key(word) {
+        if self.hosts.contains_key(word) {
             return word;
         }
         match self.by_pid.get(&pid).map(|&index| &*self.all[index].host) {
@@ -96,15 +95,16 @@ impl Processes {
 
     /// The process that has written a record on this stream. It may be new.
     pub fn find(&mut self, host: &str, pid: Option<i64>, stream: Stream) -> usize {
-        let index = self.recent(host, pid).unwrap_or_else(|| self.find_or_add(host, pid));
+        let known = self.by_key.get(&ProcessKey::new(host, pid)).copied();
+        let index = known.unwrap_or_else(|| self.add(host, pid));
         self.note_writer(index, stream);
         index
     }
 
-    /// Like [`Self::find`], but only for a process in the cache.
+    /// Like [`Self::find`], but only for a process that has written before.
     #[inline]
-    pub fn find_recent(&mut self, host: &str, pid: Option<i64>, stream: Stream) -> Option<usize> {
-        let index = self.recent(host, pid)?;
+    pub fn find_known(&mut self, key: ProcessKey, stream: Stream) -> Option<usize> {
+        let index = *self.by_key.get(&key)?;
         self.note_writer(index, stream);
         Some(index)
     }
@@ -118,28 +118,18 @@ impl Processes {
         }
     }
 
-    fn find_or_add(&mut self, host: &str, pid: Option<i64>) -> usize {
+    fn add(&mut self, host: &str, pid: Option<i64>) -> usize {
         let host: Arc<str> = match self.hosts.get_key_value(host) {
             Some((shared_name, _)) => Arc::clone(shared_name),
             None => host.into(),
         };
-        let index = match self.by_host_and_pid.get(&(Arc::clone(&host), pid)) {
-            Some(&index) => index,
-            None => self.add(host, pid),
-        };
-        self.recent.resize(RECENT_SLOTS, 0);
-        self.recent[recent_slot(pid)] = index;
-        index
-    }
-
-    fn add(&mut self, host: Arc<str>, pid: Option<i64>) -> usize {
         let index = self.all.len();
         let new_run = || Host { run: index, is_running: false };
         let state = self.hosts.entry(Arc::clone(&host)).or_insert_with(new_run);
         if state.is_running {
             *state = new_run();
         }
-        self.by_host_and_pid.insert((Arc::clone(&host), pid), index);
+        self.by_key.insert(ProcessKey::new(&host, pid), index);
         self.by_pid.insert(pid, index);
         self.all.push(Process { host, pid, host_run: state.run, version: None, launch: None });
         index
@@ -177,6 +167,7 @@ impl Processes {
     }
 
     /// The number of the nccl-tests launch that a process belongs to.
+    #[inline]
     pub fn test(&mut self, index: usize, stream: Stream, tests: &TextReader) -> Option<i64> {
         let process = &mut self.all[index];
         let revision = tests.revision();

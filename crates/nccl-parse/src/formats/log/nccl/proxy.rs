@@ -133,6 +133,10 @@ impl Dumps {
     }
 
     pub fn finish(self, output: &mut Output) {
+        // Any program may print a signal and a number, so an empty dump needs more of NCCL's.
+        if output.kind.is_none() {
+            return;
+        }
         for dump in &self.all {
             output.sink.push(row!(ProxyDumpRow from dump.source(dump.line);
                 dump: Some(dump.number),

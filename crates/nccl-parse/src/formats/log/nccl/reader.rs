@@ -1,15 +1,17 @@
 //! Follows NCCL's processes through a log, and hands each message to the module that knows it.
 
 use super::banners;
-use super::calls::{self, Calls};
-use super::comms::{self, Comms};
-use super::graphs::{self, Graphs};
-use super::message::Message;
+use super::calls::{Calls, Occasion};
+use super::comms::Comms;
+use super::graphs::Graphs;
+use super::message::{CUT_AT_BYTES, Message, ThreadId};
 use super::notes::{self, Notes};
-use super::paths::{self, Paths};
-use super::plain::Plain;
+use super::paths::Paths;
+use super::plain::{Content, Plain};
 use super::processes::Processes;
 use super::proxy::{Dumps, Writer};
+use super::topic::Topic;
+use super::tuning_line::TuningLine;
 use super::{connections, settings, warnings};
 use crate::format::{Claim, Output};
 use crate::formats::log::ray::split_repeats;
@@ -19,9 +21,6 @@ use crate::record::{self, Level, Record};
 use crate::text::lines::Line;
 use crate::text::piece::{Ending, Piece};
 use crate::text::words::split_first_word;
-
-/// NCCL cuts a record at 1,024 bytes, with its line end and terminator.
-const CUT_AT_BYTES: usize = 1021;
 
 #[derive(Default)]
 pub(crate) struct NcclReader {
@@ -35,35 +34,35 @@ pub(crate) struct NcclReader {
 }
 
 impl NcclReader {
-    /// The one list of the `INFO` messages that are read. The first arm that fits wins.
     fn read_info(&mut self, message: &Message, output: &mut Output) {
         let text = message.text;
         let (word, rest) = split_first_word(text);
         if notes::is_note(word, rest) {
             self.notes.read(word, message, &self.comms, output);
         }
-        match word {
-            _ if calls::is_call(word, rest) => {
-                self.calls.read(message, &mut self.comms, &self.processes, output);
+        let Some(topic) = Topic::of(text, word) else { return };
+        match topic {
+            Topic::Call => self.calls.read(message, &mut self.comms, &self.processes, output),
+            Topic::Tuning => {
+                if let Some(logged) = TuningLine::parse(text) {
+                    self.calls.add_tuning(&logged, message.thread());
+                }
             }
-            _ if calls::is_tuning(word, rest) => self.calls.read_tuning(message),
-            "Channel" | "Ring" | "CollNet" => connections::read(message, &self.comms, output),
-            "Pattern" => self.graphs.read_heading(message, output),
-            _ if graphs::is_channel(text) => self.graphs.read_channel(message, output),
-            "" | "+" => self.graphs.read_system_line(message),
-            "NCCL" | "RCCL" if !message.is_cut => {
+            Topic::Connection => connections::read(message, &self.comms, output),
+            Topic::GraphHeading => self.graphs.read_heading(message, output),
+            Topic::GraphChannel => self.graphs.read_channel(message, output),
+            Topic::SystemLine => self.graphs.read_system_line(message),
+            Topic::Banner if message.is_cut => {}
+            Topic::Banner => {
                 let process = &mut self.processes[message.process];
                 banners::read(text, message.source, Some(process), output);
             }
-            "cudaDriverVersion" => self.processes.expect_banner_from(message.process),
-            "Using" | "NET/IB" | "NET/IB:" | "NET/Socket" => self.comms.read_network(message),
-            _ if paths::is_node(word) => self.paths.read(message, output),
-            _ if settings::is_setting(rest) => settings::read(message, output),
-            "Init" => self.comms.read_timings(message),
-            _ if comms::is_event(word) => {
-                self.comms.read_event(message, &mut self.processes, output);
-            }
-            _ => {}
+            Topic::DriverVersion => self.processes.expect_banner_from(message.process),
+            Topic::Network => self.comms.read_network(message),
+            Topic::Paths => self.paths.read(message, output),
+            Topic::Setting => settings::read(message, output),
+            Topic::Timings => self.comms.read_timings(message),
+            Topic::CommEvent => self.comms.read_event(message, &mut self.processes, output),
         }
     }
 
@@ -123,7 +122,7 @@ impl NcclReader {
         }
     }
 
-    /// A short cut through [`Self::read_records`]. It declines unless the process has just written.
+    /// A short cut through [`Self::read_records`]. It declines a process's first line.
     #[inline]
     pub fn read_plain(
         &mut self,
@@ -132,24 +131,33 @@ impl NcclReader {
         tests: &TextReader,
         output: &mut Output,
     ) -> Claim {
-        let (record, host) = plain.record(line.text);
-        let Some(process) = self.processes.find_recent(host, record.pid, plain.stream) else {
+        let Some(process) = self.processes.find_known(plain.process, plain.stream) else {
             return Claim::Declined;
         };
         let test = self.processes.test(process, plain.stream, tests);
-        let message = Message {
-            text: record.message,
-            is_cut: fills_buffer(host, &record, record.message),
-            repeats: None,
-            source: Source { test, line: line.number, host: Some(host), pid: record.pid },
-            process,
-            host_run: self.processes[process].host_run,
-            record: &record,
-            before_host: record.before_host(host),
-        };
-        match plain.call {
-            Some(call) => self.calls.add(call, &message, &mut self.comms, &self.processes, output),
-            None => self.read_info(&message, output),
+        let thread = ThreadId { process, tid: Some(plain.tid.into()) };
+        match &plain.content {
+            Content::Call { logged, local_time } => {
+                let occasion =
+                    Occasion { thread, test, line: line.number, local_time: *local_time };
+                self.calls.add(logged, occasion, &mut self.comms, &self.processes, output);
+            }
+            Content::Tuning(logged) => self.calls.add_tuning(logged, thread),
+            Content::Unread => {}
+            Content::Other(parts) => {
+                let (record, host) = parts.record(line.text());
+                let message = Message {
+                    text: record.message,
+                    is_cut: false,
+                    repeats: None,
+                    source: Source { test, line: line.number, host: Some(host), pid: record.pid },
+                    process,
+                    host_run: self.processes[process].host_run,
+                    record: &record,
+                    before_host: record.before_host(host),
+                };
+                self.read_info(&message, output);
+            }
         }
         Claim::Taken
     }
@@ -187,8 +195,8 @@ impl NcclReader {
         self.proxy_dumps.read(piece, &writer, output);
     }
 
-    pub fn finish(mut self, output: &mut Output) {
-        self.calls.flush(0, &self.comms, &self.processes, output);
+    pub fn finish(self, output: &mut Output) {
+        self.calls.finish(&self.comms, &self.processes, output);
         self.comms.finish(&self.processes, output);
         self.graphs.finish(output);
         self.proxy_dumps.finish(output);

@@ -1,0 +1,7 @@
+//! NCCL's debug records and proxy dumps.
+#![no_main]
+
+use libfuzzer_sys::Corpus;
+use nccl_fuzz::{check_kind, text_target};
+
+text_target!(|bytes: &[u8]| -> Corpus { check_kind("run.log", bytes, &["nccl_log"]) });

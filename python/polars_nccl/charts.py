@@ -290,7 +290,7 @@ def pairs(
 def machine(source: Source, **options: Unpack[ScanOptions]) -> drawing.Grid:
     """A picture of each kind of machine: its CPUs, switches, GPUs and NICs, and their links.
 
-    Machines with one fingerprint are drawn once, with their count.
+    Machines of one shape are drawn once, with their count.
 
     Parameters
     ----------

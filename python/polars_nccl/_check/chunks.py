@@ -10,13 +10,13 @@ import polars as pl
 
 from polars_nccl._data.raw import Batch
 
-CHUNK_ROWS = 1 << 17
+CHUNK_CELLS = 1 << 20
 
 
 def chunks(batches: Iterable[Batch]) -> Iterator[tuple[str, pl.DataFrame]]:
     """Each table's name with some of its rows, which keep their order."""
     pending: dict[str, list[pl.DataFrame]] = {}
-    heights: Counter[str] = Counter()
+    cells: Counter[str] = Counter()
     for batch in batches:
         rows = batch.frame
         frames = pending.setdefault(batch.table, [])
@@ -25,9 +25,9 @@ def chunks(batches: Iterable[Batch]) -> Iterator[tuple[str, pl.DataFrame]]:
             yield batch.table, pl.concat(frames)
             frames.clear()
         frames.append(rows)
-        heights[batch.table] += rows.height
-        if heights[batch.table] >= CHUNK_ROWS:
-            del heights[batch.table]
+        cells[batch.table] += rows.height * rows.width
+        if cells[batch.table] >= CHUNK_CELLS:
+            del cells[batch.table]
             yield batch.table, pl.concat(pending.pop(batch.table))
     for table, frames in pending.items():
         yield table, pl.concat(frames)

@@ -32,6 +32,8 @@ from polars_nccl._jobs.communicators import Communicator
 from polars_nccl._jobs.logs import LoggedJob, sort_into_jobs
 from polars_nccl._jobs.names import JobLabels, label_columns, labels_in
 from polars_nccl._jobs.records import Attachment, Caller, Place, Rank, Record, records_of
+from polars_nccl._topo import fleet
+from polars_nccl._topo.layout_rows import slim
 from polars_nccl._topo.matrices import IS_GPU_CELL
 
 R = TypeVar("R", bound=Record)
@@ -132,8 +134,10 @@ class Evidence:
     jobs: Sequence[Job]
     logged_jobs: Sequence[LoggedJob]
     """The same, with their records in one list."""
-    machines: Sequence[machine.Machine]
-    graph_files: Sequence[machine.GraphFile]
+    machines: machine.Machines
+    matrices: Sequence[machine.Machine]
+    """The machines that `nvidia-smi` shows."""
+    xml_rings: Sequence[records.Rings]
     commands: Sequence[records.Command]
     files: pl.DataFrame
     """The `file_id` and `kind` of each."""
@@ -161,19 +165,28 @@ def read_evidence(dataset: Dataset, whole_tables: Collection[str]) -> Evidence:
     communicators = (own for job in logged_jobs for own in job.communicators)
     mismatches = tally.mismatches(communicators, dataset)
     written_at = dict(files.select("file_id", "modified_at").drop_nulls().iter_rows())
-    machines = machine.machines_of(tables)
-    rings = records_of(records.Rings, tables["graphs"].filter(origin="xml"))
     return Evidence(
         jobs=[_job(job, mismatches, written_at) for job in logged_jobs],
         logged_jobs=logged_jobs,
-        machines=[*machines, *machine.machines_of_matrices(tables["paths"])],
-        graph_files=list(machine.graph_files(rings, machines)),
+        machines=machine.Machines(tables),
+        matrices=machine.machines_of_matrices(tables["paths"]),
+        xml_rings=records_of(records.Rings, tables["graphs"].filter(origin="xml")),
         commands=records_of(records.Command, tables["commands"]),
         files=files.select("file_id", "kind"),
         job_labels=job_labels,
         host_labels=host_labels,
         whole_tables=whole,
     )
+
+
+def _columns(dataset: Dataset) -> dict[str, list[str]]:
+    """Of the tables that are kept."""
+    columns = {table: reduction.columns(table) for table, reduction in _REDUCTIONS.items()}
+    columns |= {table: empty_table(table).columns for table in fleet.TABLES}
+    columns["files"] = ["file_id", "kind", "location", "modified_at", *label_columns(dataset)]
+    if _HOST_LABEL in dataset.labels:
+        columns["files"].append(_HOST_LABEL)
+    return columns
 
 
 def _read(
@@ -183,14 +196,12 @@ def _read(
     reducers: Sequence[Reducer],
 ) -> tuple[dict[str, pl.DataFrame], dict[str, pl.DataFrame]]:
     """The reduced tables, and the whole ones. `tally` and `reducers` take their rows."""
-    columns = {table: reduction.columns(table) for table, reduction in _REDUCTIONS.items()}
-    columns |= {table: empty_table(table).columns for table in machine.TABLES}
-    columns["files"] = ["file_id", "kind", "location", "modified_at", *label_columns(dataset)]
-    if _HOST_LABEL in dataset.labels:
-        columns["files"].append(_HOST_LABEL)
+    columns = _columns(dataset)
 
     def reduced(table: str, rows: pl.DataFrame) -> pl.DataFrame:
         rows = rows.select(columns[table])
+        if table in fleet.PARTS:
+            return slim(rows)
         return _REDUCTIONS[table].apply(rows) if table in _REDUCTIONS else rows
 
     parts = {table: [reduced(table, empty_table(table, dataset.labels))] for table in columns}

@@ -1,9 +1,8 @@
 """A machine, as the rules see it, and how machines are built from the topology tables."""
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 
 import polars as pl
 
@@ -12,14 +11,17 @@ from polars_nccl._base.groups import grouped
 from polars_nccl._check.records import Rings
 from polars_nccl._jobs.records import Place, records_of
 from polars_nccl._topo import matrices
-from polars_nccl._topo.differences import describe, differences
+from polars_nccl._topo.differences import between_layouts
+from polars_nccl._topo.facts import Difference, differences
+from polars_nccl._topo.fleet import Build, Fleet, Kind, count_machines
+from polars_nccl._topo.layout import PROPERTIES, Layout
+from polars_nccl._topo.layout_rows import RowsByFile
 
-TABLES = ["topologies", "topo_nodes", "topo_links"]
+_CHIP_PLACES = [PROPERTIES.index(name) for name in ("device_id", "sm", "modelid")]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TopologyFile(Place):
-    fingerprint: str
     host: str | None = None
     """Only a matrix of `nvidia-smi` may name one, by a prompt or a prefix."""
 
@@ -58,13 +60,6 @@ class Link(Place):
     count: int | None
 
 
-class Difference(NamedTuple):
-    item: str
-    attribute: str
-    usual: str | None
-    own: str | None
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Machine:
     """All topology files with one fingerprint, which need to be examined only once."""
@@ -74,7 +69,9 @@ class Machine:
     """Those of the first file, as are the links."""
     links: Sequence[Link]
     usual: "Machine | None" = None
-    """The machine that most with the same GPUs and CPUs are, if that is another."""
+    """One of the shape that most with the same GPUs and CPUs have, if that is another."""
+    usual_count: int = 0
+    """How many have that shape."""
     differences: Sequence[Difference] = ()
     """From the usual machine."""
 
@@ -90,37 +87,75 @@ class GraphFile:
     machine: Machine
 
 
-def machines_of(tables: Mapping[str, pl.DataFrame]) -> list[Machine]:
-    """Takes the whole `TABLES`, without labels."""
-    files = records_of(TopologyFile, tables["topologies"].filter(pl.col("gpu_nodes") > 0))
-    if not files:
-        return []
-    by_fingerprint = grouped(files, lambda file: file.fingerprint).values()
-    is_first = pl.col("file_id").is_in([alike[0].file_id for alike in by_fingerprint])
-    nodes = tables["topo_nodes"].filter(is_first).partition_by("file_id", as_dict=True)
-    links = tables["topo_links"].filter(is_first).partition_by("file_id", as_dict=True)
+@dataclass(frozen=True, kw_only=True)
+class _Usual:
+    machine: Machine
+    layout: Layout
+    count: int
 
-    def frames_of(file: TopologyFile) -> tuple[pl.DataFrame, pl.DataFrame]:
-        return nodes[file.file_id,], links.get((file.file_id,), tables["topo_links"].clear())
 
-    machines = {}
-    for alike in by_fingerprint:
-        if (alike[0].file_id,) in nodes:
-            own_nodes, own_links = frames_of(alike[0])
-            machines[alike[0]] = Machine(
-                files=alike, nodes=records_of(Node, own_nodes), links=records_of(Link, own_links)
+class Machines:
+    """Those of a source's topology files. Each is made when it is asked for, and is not kept."""
+
+    def __init__(self, tables: Mapping[str, pl.DataFrame]) -> None:
+        """Takes what a `Fleet` does."""
+        with_gpus = tables["topologies"].filter(pl.col("gpu_nodes") > 0)
+        self._fleet = Fleet({**tables, "topologies": with_gpus})
+        self._nodes = _rows_by_file(Node, self._fleet.nodes)
+        self._links = _rows_by_file(Link, self._fleet.links)
+
+    def by_shape(self) -> Iterator[Iterator[Machine]]:
+        layouts = self._fleet.layouts
+        models = grouped(self._fleet.shapes, lambda shape: _model(layouts[shape[0].file_ids[0]]))
+        for commonest, *others in models.values():
+            yield map(self._machine, commonest)
+            usual = self._usual(commonest, others)
+            for shape in others:
+                yield self._beside(usual, shape) if usual else map(self._machine, shape)
+
+    def graph_files(self, all_rings: Iterable[Rings]) -> Iterator[GraphFile]:
+        in_folder: dict[str, list[Build]] = {}
+        for build in self._fleet.builds:
+            for file in build.files:
+                in_folder.setdefault(posixpath.dirname(file), []).append(build)
+        rings_of: dict[Build, list[Rings]] = {}
+        for rings in all_rings:
+            beside = in_folder.get(posixpath.dirname(rings.file), [])
+            if len(beside) == 1:
+                rings_of.setdefault(beside[0], []).append(rings)
+        for build, own in rings_of.items():
+            machine = self._machine(build)
+            yield from (GraphFile(rings, machine) for rings in own)
+
+    def _usual(self, commonest: Kind, others: Sequence[Kind]) -> _Usual | None:
+        """None without a majority."""
+        count = count_machines(commonest)
+        if not 0 < sum(map(count_machines, others)) < count:
+            return None
+        layout = self._fleet.layouts[commonest[0].file_ids[0]]
+        return _Usual(machine=self._machine(commonest[0]), layout=layout, count=count)
+
+    def _beside(self, usual: _Usual, shape: Kind) -> Iterator[Machine]:
+        for build in shape:
+            found = between_layouts(usual.layout, self._fleet.layouts[build.file_ids[0]])
+            yield replace(
+                self._machine(build),
+                usual=usual.machine,
+                usual_count=usual.count,
+                differences=list(filter(_is_known, found)),
             )
-    for peers in grouped(list(machines.values()), _model).values():
-        usual = max(peers, key=lambda machine: len(machine.files))
-        is_majority = 2 * len(usual.files) > sum(len(peer.files) for peer in peers)
-        if len(peers) == 1 or not is_majority:
-            continue
-        usual_facts = describe(*frames_of(usual.files[0]))
-        for peer in peers:
-            if peer is not usual:
-                found = _differences(usual_facts, describe(*frames_of(peer.files[0])))
-                machines[peer.files[0]] = replace(peer, usual=usual, differences=found)
-    return list(machines.values())
+
+    def _machine(self, build: Build) -> Machine:
+        files = zip(build.files, build.file_ids, strict=True)
+        return Machine(
+            files=[TopologyFile(file=file, file_id=file_id) for file, file_id in files],
+            nodes=records_of(Node, self._nodes[build.file_ids[0]]),
+            links=records_of(Link, self._links[build.file_ids[0]]),
+        )
+
+
+def _rows_by_file(kind: type[Place], rows: pl.DataFrame) -> RowsByFile:
+    return RowsByFile(rows, [field.name for field in fields(kind) if field.name in rows.columns])
 
 
 def machines_of_matrices(paths: pl.DataFrame) -> list[Machine]:
@@ -134,13 +169,16 @@ def machines_of_matrices(paths: pl.DataFrame) -> list[Machine]:
         return machines
     usual, *others = machines
     usual_facts = groups[0][0].facts()
-    return [
-        usual,
-        *(
-            replace(other, usual=usual, differences=_differences(usual_facts, group[0].facts()))
-            for other, group in zip(others, groups[1:], strict=True)
-        ),
-    ]
+    odd = (
+        replace(
+            other,
+            usual=usual,
+            usual_count=len(usual.files),
+            differences=differences(usual_facts, group[0].facts()),
+        )
+        for other, group in zip(others, groups[1:], strict=True)
+    )
+    return [usual, *odd]
 
 
 def _place_of(matrix: matrices.Matrix) -> TopologyFile:
@@ -148,35 +186,16 @@ def _place_of(matrix: matrices.Matrix) -> TopologyFile:
         file=matrix.file,
         file_id=matrix.file_id,
         line=matrix.line,
-        fingerprint=matrix.fingerprint,
         host=matrix.host,
     )
 
 
-def graph_files(all_rings: Sequence[Rings], machines: Sequence[Machine]) -> Iterator[GraphFile]:
-    in_folder: dict[str, list[Machine]] = {}
-    for machine in machines:
-        for file in machine.files:
-            in_folder.setdefault(posixpath.dirname(file.file), []).append(machine)
-    for rings in all_rings:
-        beside = in_folder.get(posixpath.dirname(rings.file), [])
-        if len(beside) == 1:
-            yield GraphFile(rings, beside[0])
+def _model(layout: Layout) -> frozenset[tuple[str | None, ...]]:
+    """What its GPUs and CPUs are."""
+    processors = (own for own in layout.devices.values() if own.kind in ("gpu", "cpu"))
+    return frozenset(tuple(own.properties[place] for place in _CHIP_PLACES) for own in processors)
 
 
-class _Chip(NamedTuple):
-    device_id: str | None
-    sm: int | None
-    modelid: int | None
-
-
-def _model(machine: Machine) -> frozenset[_Chip]:
-    processors = machine.of_kind("gpu") + machine.of_kind("cpu")
-    return frozenset(_Chip(node.device_id, node.sm, node.modelid) for node in processors)
-
-
-def _differences(usual_facts: pl.DataFrame, own_facts: pl.DataFrame) -> list[Difference]:
-    # Versions of NCCL differ in which attributes of a device they write.
-    is_unknown = pl.any_horizontal(pl.col("first", "second").is_null())
-    found = differences(usual_facts, own_facts).filter((pl.col("what") != "device") | ~is_unknown)
-    return [Difference(*row) for row in found.select("item", "property", "first", "second").rows()]
+def _is_known(difference: Difference) -> bool:
+    """Versions of NCCL differ in which attributes of a device they write."""
+    return difference.subject.what != "device" or None not in (difference.first, difference.second)

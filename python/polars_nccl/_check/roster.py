@@ -1,7 +1,7 @@
 """Which rank of a job ran where, from whatever shows it."""
 
 from bisect import bisect
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -64,9 +64,8 @@ class Roster:
 
     def knows(self, process: Process) -> bool:
         """Whether it is one of the job's. Its host may be unknown."""
-        known = self._processes_by_pid.get(process.pid, [])
         host = process.host and self.host_named(process.host)
-        return any(host in (None, own.host) for own in known)
+        return bool(self._processes_like(host, process.pid))
 
     def raiser_in(self, file_id: int) -> Party | None:
         """The one rank in a file that torchrun saw fail first, and without a signal."""
@@ -87,10 +86,9 @@ class Roster:
         host = line.host and self.host_named(line.host)
         rank = line.rank
         if rank is None and line.pid is not None:
-            same_pid = self._processes_by_pid.get(line.pid, [])
-            if len(same_pid) > 1:
+            if len(self._processes_like(None, line.pid)) > 1:
                 host = host or self._hosts_by_file.get(line.file_id)
-            processes = [own for own in same_pid if host in (None, own.host)]
+            processes = self._processes_like(host, line.pid)
             if len(processes) == 1:
                 host = processes[0].host
                 rank = self._rank_of(processes[0])
@@ -100,6 +98,13 @@ class Roster:
         if rank is None:
             return Party(host)
         return Party(self.party_with_rank(rank).host or host, rank)
+
+    def _processes_like(self, host: str | None, pid: int | None) -> Sequence[Process]:
+        """Containers give all hosts the same pids, so those of one pid are not gone through."""
+        if host is None:
+            return self._processes_by_pid.get(pid, [])
+        process = Process(host, pid)
+        return [process] if process in self._processes else []
 
     def _rank_of(self, process: Process) -> int | None:
         members = self._members_by_process.get(process, [])
@@ -204,9 +209,13 @@ class Roster:
         )
 
     @cached_property
+    def _processes(self) -> Collection[Process]:
+        named = [*self._named_by_nccl, *self._summarised_ranks]
+        return dict.fromkeys(own for own in named if own.pid is not None)
+
+    @cached_property
     def _processes_by_pid(self) -> Mapping[int | None, list[Process]]:
-        processes = dict.fromkeys([*self._named_by_nccl, *self._summarised_ranks])
-        return grouped((own for own in processes if own.pid is not None), lambda own: own.pid)
+        return grouped(self._processes, lambda own: own.pid)
 
     @cached_property
     def _members_by_process(self) -> dict[Process, list[Rank | Device]]:

@@ -33,7 +33,7 @@ class Impact(Enum):
     NONE = "an `info`"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Rule:
     code: str
     tier: Tier

@@ -6,6 +6,7 @@ import logging
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import polars as pl
 from typing_extensions import Unpack
@@ -164,10 +165,15 @@ def _as_consequence(judged: _Judged, cause: Rule) -> _Judged:
 
 
 def _judge_hardware(evidence: Evidence) -> Iterator[_Judged]:
-    for machine in evidence.machines:
-        for judged in _judge(registry.OF_MACHINES, machine, machine.files[0]):
-            yield from _for_each_file(judged, machine, evidence.host_labels)
-    for graph in evidence.graph_files:
+    for alike in chain(evidence.machines.by_shape(), ([own] for own in evidence.matrices)):
+        for machine in alike:
+            found = _judge(registry.OF_MACHINES, machine, machine.files[0])
+            if not found:
+                # The rules see nothing but the shape. The others would differ only in their words.
+                break
+            for judged in found:
+                yield from _for_each_file(judged, machine, evidence.host_labels)
+    for graph in evidence.machines.graph_files(evidence.xml_rings):
         yield from _judge(registry.OF_GRAPH_FILES, graph, graph.rings)
 
 

@@ -14,6 +14,9 @@ from polars_nccl._jobs.records import Clue, Rank, Record, Writer
 
 def merge_anonymous(partition: Partition, records: Sequence[Record], files: Files) -> None:
     """Comes when the processes that have names are sorted."""
+    # Each step goes through all records, of which a large job has many.
+    if not any(writer.is_anonymous for writer in partition.writers):
+        return
     for in_file in grouped(partition.writers, lambda writer: writer.file_id).values():
         named = [writer for writer in in_file if not writer.is_anonymous]
         anonymous = [writer for writer in in_file if writer.is_anonymous]
@@ -135,6 +138,7 @@ def _merge_background(partition: Partition, near: Sequence[Record]) -> None:
     for log in logs:
         fitting = jobs
         if len(jobs) > 1:
-            fitting = [job for host in _hosts(log) for job in troubled_on.get(host, [])]
+            # Two are enough to leave it open, and a host may have run thousands.
+            fitting = [job for host in _hosts(log) for job in troubled_on.get(host, [])[:2]]
         if len(fitting) == 1:
             partition.merge([fitting[0], log[0].writer], "the second is a kernel's log beside it")

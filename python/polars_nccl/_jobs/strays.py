@@ -4,6 +4,7 @@ Nothing ties such a *stray* to its job but where its log lies. So it joins an *a
 process of a launch that is stuck, or of a stuck communicator that lacks ranks.
 """
 
+import posixpath
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 
@@ -45,6 +46,12 @@ def merge_strays(
             strays = [stray for stray in strays if stray in begun and anchors]
         _merge_with_nearest(partition, strays, anchors, begun)
         _merge_parts(partition, [begun[anchor] for anchor in anchors if anchor in begun])
+    # Where each host or rank made its own id, its file or folder looks like a job that lacks ranks.
+    waiting = [begun[writer] for writer in stuck if writer in begun]
+    in_folder = grouped(waiting, lambda rank: files.folders[rank.file_id])
+    in_parent = grouped(waiting, lambda rank: posixpath.dirname(files.folders[rank.file_id]))
+    for ranks in [*in_folder.values(), *in_parent.values()]:
+        _merge_parts(partition, ranks)
 
 
 def _neighbourhoods(

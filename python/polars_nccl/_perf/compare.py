@@ -28,6 +28,8 @@ _RESULTS = [
     *("placement", "before_us", "after_us", "ratio", "low", "high", "verdict", "slow_hosts"),
 ]
 _TIMES = {"out_of_place": "time_us", "in_place": "in_place_time_us"}
+_PLACEMENTS = pl.Enum(list(_TIMES))
+_SIDES = pl.Enum(["before", "after"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +48,18 @@ class Criteria:
         if self.in_place is None:
             return list(_TIMES)
         return ["in_place" if self.in_place else "out_of_place"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Times:
+    """A side's times. `levels` is long, so it holds numbers in place of keys and hosts."""
+
+    levels: pl.DataFrame
+    """For each `launch`, `keys_id` and `placement`, the median log-time as `level`."""
+    keys: pl.DataFrame
+    """The struct of `keys` of each `keys_id`."""
+    hosts: pl.DataFrame
+    """The `hosts` of each `hosts_id`."""
 
 
 def compare(  # noqa: PLR0913
@@ -106,22 +120,22 @@ def compare_results(sides: Mapping[str, Results], criteria: Criteria) -> pl.Data
     used = {mode for side in sides.values() for mode in side.modes()}
     modes = [mode for mode in USUAL if mode in used and mode not in criteria.varied]
 
-    levels, launches = [], []
+    times, launches = {}, []
     for name, side in sides.items():
         rows = _prepared(with_implied_times(side.rows), modes, criteria)
         chosen = resolve_all(criteria.by, rows.collect_schema().names())
         keys = list(dict.fromkeys([*chosen, *like_keys(modes)]))
-        levels.append(_levels(rows, keys, criteria.placements).with_columns(side=pl.lit(name)))
+        times[name] = _times(rows, keys, criteria.placements)
         endings = _prepared(side.launches, modes, criteria)
         of_launch = dict.fromkeys([*chosen, *launch_keys(modes)])
         known = [key for key in of_launch if key in endings.collect_schema()]
         launches.append(_launches(endings, known).with_columns(side=pl.lit(name)))
     family = [key for key in chosen if key not in like_keys(modes)]
 
-    times = _judge_times(pl.concat(_lined_up(levels, chosen)), family, criteria.margin)
+    judged = _judge_times(times, chosen, family, criteria.margin)
     test_keys = [key for key in _keys_of(launches[0]) if key in _keys_of(launches[1])]
     outcomes = _judge_outcomes(_lined_up(launches, chosen), family, test_keys)
-    comparison = _joined(times, outcomes, test_keys).select(*keys, *_RESULTS)
+    comparison = _joined(judged, outcomes, test_keys).select(*keys, *_RESULTS)
     return comparison.sort(keys, nulls_last=True)
 
 
@@ -135,27 +149,41 @@ def _prepared(frame: pl.LazyFrame, modes: Sequence[str], criteria: Criteria) -> 
     )
 
 
-def _levels(rows: pl.LazyFrame, keys: Sequence[str], placements: Sequence[str]) -> pl.DataFrame:
-    """Each launch's median log-time for each of the `keys`, which become a struct."""
+def _times(rows: pl.LazyFrame, keys: Sequence[str], placements: Sequence[str]) -> _Times:
     columns = rows.collect_schema()
     present = [name for name in placements if _TIMES[name] in columns] or placements
-    parts = []
+    logs = {}
     for placement in present:
         time = pl.col(_TIMES[placement]).cast(pl.Float64)
-        timed = rows.filter(time > 0, time.is_finite())
-        parts.append(
-            timed.group_by(dict.fromkeys([*keys, *LAUNCH]).keys())
-            .agg(pl.first("left_out"), ratio=time.log().median(), slow_hosts=pl.first("hosts"))
-            .select(
-                keys=pl.struct(keys),
-                launch=pl.struct(LAUNCH).hash(),
-                placement=pl.lit(placement),
-                level="ratio",
-                hosts="slow_hosts",
-                is_left_out="left_out",
-            )
+        logs[placement] = pl.when(time > 0, time.is_finite()).then(time.log())
+    timed = rows.select(
+        keys=pl.struct(keys),
+        hosts="hosts",
+        launch=pl.struct(LAUNCH).hash(),
+        is_left_out="left_out",
+        **logs,
+    ).filter(pl.any_horizontal(pl.col(present).is_not_null()))
+    timed = timed.with_columns(keys_id=pl.col("keys").hash(), hosts_id=pl.struct("hosts").hash())
+    # Streamed, so that no row's keys and hosts are kept.
+    parts = [
+        timed.drop("keys", "hosts"),
+        timed.select("keys_id", "keys").unique("keys_id"),
+        timed.select("hosts_id", "hosts").unique("hosts_id"),
+    ]
+    numbered, distinct_keys, distinct_hosts = pl.collect_all(parts, engine="streaming")
+    levels = (
+        numbered.group_by("keys_id", "launch")
+        .agg(pl.first("is_left_out", "hosts_id"), pl.col(present).median())
+        .unpivot(
+            present,
+            index=["keys_id", "launch", "is_left_out", "hosts_id"],
+            variable_name="placement",
+            value_name="level",
         )
-    return pl.concat(parts).collect()
+        .cast({"placement": _PLACEMENTS})
+        .drop_nulls("level")
+    )
+    return _Times(levels=levels, keys=distinct_keys, hosts=distinct_hosts)
 
 
 def _launches(launches: pl.LazyFrame, keys: Sequence[str]) -> pl.DataFrame:
@@ -193,18 +221,42 @@ def _number(names: Sequence[str]) -> pl.Expr:
     return pl.struct(pl.col("keys").struct.field(name) for name in names).hash()
 
 
-def _judge_times(levels: pl.DataFrame, family: Sequence[str], margin: float) -> pl.DataFrame:
+def _judge_times(
+    sides: Mapping[str, _Times], chosen: Sequence[str], family: Sequence[str], margin: float
+) -> pl.DataFrame:
     """A row for each combination of keys, with the figures of its graver placement."""
-    levels = levels.with_columns(
-        family=_number(family),
-        curve=_number([key for key in _keys_of(levels) if key != "size_bytes"]),
-        case=pl.struct("keys", "placement").hash(),
-        size_bytes=pl.col("keys").struct.field("size_bytes"),
+    keys = _lined_up([side.keys for side in sides.values()], chosen)
+    placements = pl.DataFrame({"placement": pl.Series(list(_TIMES), dtype=_PLACEMENTS)})
+    cases = (
+        pl.concat(
+            own.with_columns(side=pl.lit(name, _SIDES))
+            for name, own in zip(sides, keys, strict=True)
+        )
+        .join(placements, how="cross")
+        .with_columns(
+            family=_number(family).rank("dense"),
+            curve=_number([key for key in _keys_of(keys[0]) if key != "size_bytes"]).rank("dense"),
+            case=pl.struct("keys", "placement").hash().rank("dense"),
+            size_bytes=pl.col("keys").struct.field("size_bytes"),
+        )
     )
-    judged = ratios.judge(levels.filter(~pl.col("is_left_out")), margin)
+    levels = (
+        pl.concat(
+            own.levels.lazy().with_columns(side=pl.lit(name, _SIDES)) for name, own in sides.items()
+        )
+        .join(cases.lazy().drop("keys"), ["side", "keys_id", "placement"])
+        .drop("keys_id")
+    )
+    hosts = pl.concat(side.hosts for side in sides.values()).unique("hosts_id")
+    sound = levels.filter(~pl.col("is_left_out")).collect(engine="streaming")
+    judged = ratios.judge(sound, hosts, margin)
     return (
         levels.group_by("case")
-        .agg(pl.first("keys", "placement"), left_out=pl.sum("is_left_out").cast(pl.Int64))
+        .agg(left_out=pl.sum("is_left_out").cast(pl.Int64))
+        .collect(engine="streaming")
+        .join(
+            cases.select("case", "keys", pl.col("placement").cast(pl.String)).unique("case"), "case"
+        )
         .join(judged, "case", "left")
         .sort(
             pl.col("ratio").is_null(),

@@ -18,7 +18,7 @@ from polars_nccl import _native
 from polars_nccl._base.errors import ArgumentTypeError, InputError
 from polars_nccl._base.storage import Location, local_path
 from polars_nccl._base.text import counted
-from polars_nccl._data.dataset import Dataset, ScanOptions
+from polars_nccl._data.dataset import Dataset, Reduction, ScanOptions
 from polars_nccl._data.launches import LAUNCH
 from polars_nccl._data.schemas import Wanted, merged
 from polars_nccl._perf import machine_files, setups
@@ -96,17 +96,18 @@ def refuse_for_frame(topology: GivenTopology | None) -> None:
         )
 
 
-def read_expected(
+def read_expected(  # noqa: PLR0913
     dataset: Dataset,
     given: Hardware | None,
     *,
     others: Wanted | None = None,
     named: Sequence[str] = (),
     keep: Mapping[str, pl.Expr] | None = None,
+    reduce: Mapping[str, Reduction] | None = None,
 ) -> Results:
     """As `read_results`. If some launch has an expectation, the rows get `EXPECTED` and `BASIS`."""
     wanted = merged(others or {}, _COLUMNS)
-    results = read_results(dataset, wanted, named, {**(keep or {}), **_KEEP})
+    results = read_results(dataset, wanted, named, {**(keep or {}), **_KEEP}, reduce)
     return _with_expected(results, dataset, given)
 
 
@@ -208,7 +209,7 @@ def _own_cases(results: Results, dataset: Dataset) -> dict[Setup, _Case]:
 def _case(setup: Setup, basis: str, hardware: Hardware | None, graphs: Graphs | None) -> _Case:
     return _Case(
         basis=basis,
-        hardware=hardware,
+        hardware=hardware and (hardware.original or hardware),
         graphs=graphs,
         nranks=setup.nranks,
         hosts=len(setup.hosts),

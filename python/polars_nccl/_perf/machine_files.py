@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -19,9 +20,11 @@ import polars as pl
 from polars_nccl._base.errors import InputError
 from polars_nccl._data.dataset import Dataset
 from polars_nccl._data.problems import Reporter
+from polars_nccl._perf.blueprints import LINK_COLUMNS, NODE_COLUMNS, blueprint_of
 from polars_nccl._perf.setups import Setup
+from polars_nccl._topo.layout_rows import RowsByFile, packed
 from polars_nccl._topo.rebuild import from_rows
-from polars_nccl._topo.topology import Topology
+from polars_nccl._topo.topology import Topology, search
 
 XML_KINDS = ["topology_xml", "graph_xml"]
 GRAPH_COLUMNS = [
@@ -31,7 +34,10 @@ GRAPH_COLUMNS = [
 """The columns of `graphs` on which a prediction depends."""
 _GPUS_IN_GRAPH = pl.col("channel_orders").list.first().list.len()
 
-_TOPOLOGY_TABLES = ["topo_nodes", "topo_links"]
+_TOPOLOGY_COLUMNS = {
+    "topo_nodes": ["file_id", "line", "bus_id", *NODE_COLUMNS],
+    "topo_links": ["file_id", "line", *LINK_COLUMNS],
+}
 _SWEEP_LAUNCH = re.compile(r"/stage=measure/replicate=\d+$")
 _SWEEP_STAGES = ["/stage=probe", "/stage=input"]
 _EXTENSIONS = re.compile(r"(\.(xml|log|txt|out|json|gz|zst|bz2|xz))+$")
@@ -48,6 +54,8 @@ class Hardware:
     sm: int | None
     cpu_arch: str | None
     cpu_vendor: str | None
+    original: Hardware | None = None
+    """The first with the same blueprint, if that is another. `topology` is then that one's."""
 
     @staticmethod
     def of(topology: Topology) -> Hardware:
@@ -58,7 +66,7 @@ class Hardware:
         cpus = nodes.filter(kind="cpu")
         is_one_host = cpus["host_hash"].drop_nulls().n_unique() <= 1
         is_nvidia = gpus["sm"].null_count() == 0 and gpus["arch"].count() == 0
-        bus_ids = gpus["bus_id"].fill_null("").str.to_lowercase().to_list()
+        bus_ids = _bus_ids(gpus)
         return Hardware(
             topology=topology,
             bus_ids=bus_ids if is_one_host and is_nvidia else [],
@@ -187,17 +195,51 @@ class MachineFiles:
         if firsts.is_empty():
             return {}
         ids = firsts["file_id"].to_list()
-        keep = dict.fromkeys(_TOPOLOGY_TABLES, pl.col("file_id").is_in(ids))
-        tables = _only(self.dataset, ids).collect(dict.fromkeys(_TOPOLOGY_TABLES), keep)
-        nodes = tables["topo_nodes"].partition_by("file_id", as_dict=True)
-        links = tables["topo_links"].partition_by("file_id", as_dict=True)
+        keep = dict.fromkeys(_TOPOLOGY_COLUMNS, pl.col("file_id").is_in(ids))
+        reduce = dict.fromkeys(_TOPOLOGY_COLUMNS, packed)
+        tables = _only(self.dataset, ids).collect(_TOPOLOGY_COLUMNS, keep, reduce)
+        nodes, links = (
+            RowsByFile(tables.pop(name), own) for name, own in _TOPOLOGY_COLUMNS.items()
+        )
+        originals: dict[bytes, _Original] = {}
         hardware = {}
         for file_id, fingerprint in firsts.select("file_id", "fingerprint").rows():
-            own_nodes = nodes.get((file_id,), tables["topo_nodes"].clear())
-            own_links = links.get((file_id,), tables["topo_links"].clear())
+            own_nodes, own_links = nodes[file_id], links[file_id]
+            blueprint = blueprint_of(own_nodes, own_links)
+            original = originals.get(blueprint)
+            if original and original.speaks_for_others:
+                hardware[fingerprint] = original.with_bus_ids_of(own_nodes)
+                continue
             with suppress(InputError):
                 hardware[fingerprint] = Hardware.of(from_rows(own_nodes, own_links))
+                originals.setdefault(blueprint, _Original(hardware[fingerprint], own_nodes))
         return hardware
+
+
+@dataclass(frozen=True)
+class _Original:
+    """The first machine with some blueprint."""
+
+    hardware: Hardware
+    nodes: pl.DataFrame
+
+    @cached_property
+    def speaks_for_others(self) -> bool:
+        """An error or a caveat that names one of its devices would be untrue of another machine."""
+        try:
+            caveats = search(self.hardware.topology).caveats
+        except InputError:
+            return False
+        return not any(name in text for text in caveats for name in self.nodes["node"].drop_nulls())
+
+    def with_bus_ids_of(self, nodes: pl.DataFrame) -> Hardware:
+        theirs = dict(zip(_bus_ids(self.nodes), _bus_ids(nodes), strict=True))
+        bus_ids = [theirs[own] for own in self.hardware.bus_ids]
+        return replace(self.hardware, bus_ids=bus_ids, original=self.hardware)
+
+
+def _bus_ids(nodes: pl.DataFrame) -> list[str]:
+    return [(bus_id or "").lower() for bus_id in nodes["bus_id"].to_list()]
 
 
 def graphs_by(graphs: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:

@@ -22,13 +22,14 @@ _IS_BEFORE = pl.col("side") == "before"
 _BEFORE, _AFTER = pl.col("launches_before"), pl.col("launches_after")
 
 
-def judge(levels: pl.DataFrame, margin: float) -> pl.DataFrame:
+def judge(levels: pl.DataFrame, hosts: pl.DataFrame, margin: float) -> pl.DataFrame:
     """For each case: the launches, typical times, `ratio`, `low`, `high` and `verdict`.
 
     `slow_hosts` are those of the launches that make it `slower` although the others are not.
+    `hosts` has the `hosts` of each level's `hosts_id`.
     """
     cases = _with_welch_test(_moments(levels))
-    few = _few_slow_launches(levels, margin)
+    few = _few_slow_launches(levels, hosts, margin)
     cases = cases.join(few, "case", "left").sort("p", nulls_last=True)
 
     tests = pl.col("p").count().cast(pl.Int64)
@@ -64,7 +65,12 @@ def _moments(levels: pl.DataFrame) -> pl.DataFrame:
         figures.append(own.mean().exp().alias(f"{side}_us"))
         figures.append(own.var().fill_null(0).alias(f"variance_{side}"))
     # Sums in a fixed order give the same last digit each time.
-    return levels.sort("level").group_by("family", "case").agg(figures)
+    return (
+        levels.select("family", "case", "side", "level")
+        .sort("level")
+        .group_by("family", "case")
+        .agg(figures)
+    )
 
 
 def _with_welch_test(cases: pl.DataFrame) -> pl.DataFrame:
@@ -100,7 +106,7 @@ def _with_welch_test(cases: pl.DataFrame) -> pl.DataFrame:
     return cases.with_columns(p=pl.when(is_testable).then(p), reach=pl.col("error") * quantile)
 
 
-def _few_slow_launches(levels: pl.DataFrame, margin: float) -> pl.DataFrame:
+def _few_slow_launches(levels: pl.DataFrame, hosts: pl.DataFrame, margin: float) -> pl.DataFrame:
     """The cases in which some launches after are far slower than any before.
 
     They widen the spread so much that a test of the means proves nothing. `few_p` is the chance
@@ -110,9 +116,18 @@ def _few_slow_launches(levels: pl.DataFrame, margin: float) -> pl.DataFrame:
 
     is_slow = pl.col("is_slow")
     slow, others = pl.col("slow"), pl.col("others")
+    slow_levels = _slow_levels(levels, margin)
+    slow_hosts = (
+        slow_levels.join(hosts, "hosts_id")
+        .group_by("case")
+        .agg(slow_hosts=pl.col("hosts").explode(empty_as_null=False))
+    )
+    marks = slow_levels.select("case", "side", "launch", is_slow=pl.lit(value=True))
     cases = (
-        _with_slow_launches(levels, margin)
-        .filter(is_slow.any().over("case"))
+        levels.select("case", "side", "launch", "level")
+        .join(slow_hosts, "case", "semi")
+        .join(marks, ["case", "side", "launch"], "left")
+        .with_columns(is_slow.fill_null(value=False))
         .group_by("case")
         .agg(
             slow=is_slow.sum().cast(pl.Int64),
@@ -120,8 +135,8 @@ def _few_slow_launches(levels: pl.DataFrame, margin: float) -> pl.DataFrame:
             after=(~_IS_BEFORE).sum().cast(pl.Int64),
             gap=_LEVEL.filter(is_slow).mean() - _LEVEL.filter(~is_slow).mean(),
             spread=_LEVEL.filter(~is_slow).std(),
-            slow_hosts=pl.col("hosts").filter(is_slow).explode(empty_as_null=False),
         )
+        .join(slow_hosts, "case")
         # One slow launch is as likely a passing disturbance. If all are slow, the means show it.
         .filter(slow >= 2, slow < pl.col("after"))
         .with_columns(t=pl.col("gap") / pl.col("spread") / (1 / slow + 1 / others).sqrt())
@@ -138,26 +153,23 @@ def _few_slow_launches(levels: pl.DataFrame, margin: float) -> pl.DataFrame:
     # Among many launches a few are always disturbed, and all may fall on one side by luck.
     log_luck = log_choices(counts["after"]) - log_choices(counts["slow"] + counts["others"])
     is_rare = pl.lit(pl.Series(log_luck)) < math.log(_FEW_ALPHA)
-    hosts = pl.col("slow_hosts").list.drop_nulls().list.unique().list.sort()
+    names = pl.col("slow_hosts").list.drop_nulls().list.unique().list.sort()
     return (
         cases.with_columns(few_p=pl.Series(log_p).exp())
         .filter(is_rare | (slow >= _LEAST_SLOW_SHARE * pl.col("after")))
-        .select("case", "few_p", slow_hosts=pl.when(hosts.list.len() > 0).then(hosts))
+        .select("case", "few_p", slow_hosts=pl.when(names.list.len() > 0).then(names))
     )
 
 
-def _with_slow_launches(levels: pl.DataFrame, margin: float) -> pl.DataFrame:
-    """Adds `is_slow`. A lone spike is not: the next size or the other placement must share it."""
+def _slow_levels(levels: pl.DataFrame, margin: float) -> pl.DataFrame:
+    """Those that are far slower, and no lone spike: the next size or other placement is so too."""
     slowest_before = _LEVEL.filter(_IS_BEFORE).max().over("case")
     is_far = _LEVEL - slowest_before > math.log(max(_FAR_SLOWER, 1 + margin))
     marked = levels.with_columns(is_far=is_far.fill_null(value=False))
     is_far = pl.col("is_far")
     launch = ["family", "side", "launch"]
-    suspected = marked.filter(is_far.any().over(launch)).sort("size_bytes")
+    suspected = marked.join(marked.filter(is_far), launch, "semi").sort("size_bytes")
     neighbour = (is_far.shift(1) | is_far.shift(-1)).over(*launch, "curve", "placement")
     both_placements = is_far.sum().over(*launch, "curve", "size_bytes") > 1
     is_only_case = pl.len().over(*launch, "curve") == 1
-    slow = suspected.filter(is_far, neighbour | both_placements | is_only_case)
-    slow = slow.select("case", "side", "launch", is_slow=pl.lit(value=True))
-    marked = levels.join(slow, ["case", "side", "launch"], "left")
-    return marked.with_columns(pl.col("is_slow").fill_null(value=False))
+    return suspected.filter(is_far, neighbour | both_placements | is_only_case)

@@ -7,7 +7,7 @@ import polars as pl
 from typing_extensions import Unpack
 
 from polars_nccl._base.errors import ArgumentTypeError
-from polars_nccl._data.dataset import Dataset, ScanOptions, Source
+from polars_nccl._data.dataset import Dataset, Reduction, ScanOptions, Source
 from polars_nccl._data.labels import result_names
 from polars_nccl._data.later_columns import shown
 from polars_nccl._data.launches import (
@@ -119,7 +119,8 @@ def results(source: Source, **options: Unpack[ScanOptions]) -> pl.LazyFrame:
     >>> pn.results(both).select("size_bytes", "status", "format").collect().rows()
     [(1024, 'passed', 'text'), (32768, 'passed', 'text'), (1048576, 'passed', 'text')]
     """
-    return shown(read_results(Dataset.open(source, **options), {"perf": None}).rows)
+    rows = read_results(Dataset.open(source, **options), {"perf": None}).rows
+    return shown(rows, rows.collect_schema().names())
 
 
 def load(perf: Perf, named: Sequence[str] = (), **options: Unpack[ScanOptions]) -> Results:
@@ -173,14 +174,15 @@ def read_results(
     others: Wanted,
     named: Sequence[str] = (),
     keep: Mapping[str, pl.Expr] | None = None,
+    reduce: Mapping[str, Reduction] | None = None,
 ) -> Results:
     """Reads the results, and `others` in the same pass.
 
     `named` are the labels, columns or settings that the rows must have. `others` may ask for more
-    columns of `perf` and `tests`. `keep` is as for `Dataset.batches`.
+    columns of `perf` and `tests`. `keep` and `reduce` are as for `Dataset.collect`.
     """
     frames = dataset.collect(
-        _wanted(dataset, others, named), {"devices": _IS_RANK_0, **(keep or {})}
+        _wanted(dataset, others, named), {"devices": _IS_RANK_0, **(keep or {})}, reduce
     )
     tool = {"tool": TOOL} if frames["tests"].select(IS_OTHER_TOOL.any()).item() else {}
     renamed = result_names(dataset.labels, ["wrong_results", *tool])

@@ -1,7 +1,8 @@
 """Per-size statistics of nccl-tests results, NPKit spans and timed calls."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 from typing_extensions import Unpack
@@ -10,7 +11,9 @@ from polars_nccl._base.errors import ArgumentTypeError, InputError
 from polars_nccl._data.dataset import Dataset, ScanOptions
 from polars_nccl._data.expressions import median, stats
 from polars_nccl._data.labels import as_list, matching, resolve_all, result_names
+from polars_nccl._data.later_columns import MARK
 from polars_nccl._data.launches import LAUNCH
+from polars_nccl._data.pools import aggregate
 from polars_nccl._data.schemas import Wanted
 from polars_nccl._data.tools import IS_TIMELESS
 from polars_nccl._perf import expected
@@ -20,6 +23,10 @@ from polars_nccl._timing.durations import TIMED
 
 _SPAN_KEYS = ["side", "event", "size_bytes"]
 _SPAN_COLUMNS = [*_SPAN_KEYS, "event_id", "duration_ns", "bandwidth_gbs", "damaged"]
+# What `_pooled` adds. No label can bear these names, since none holds a blank.
+_DURATIONS = "sound durations"
+_BANDWIDTHS = "sound bandwidths"
+_DAMAGED = "damaged spans"
 _CALL_KEYS = ["collective", "nranks", "nnodes", "size_bytes"]
 _CALL_COLUMNS = [*_CALL_KEYS, "origin", "dtype", "comm_id", "time_us", "busbw_gbs"]
 _FIGURES = ["median_time_us", "p95_time_us", "cv_percent", "time_vs_baseline_percent"]
@@ -107,7 +114,8 @@ def summarize(  # noqa: PLR0913
     expected.refuse_for_frame(topology)
     columns = set(perf.collect_schema())
     if {"event_id", "duration_ns"} <= columns:
-        return _of_spans(perf.lazy(), grouping)
+        spans, keys = _keyed(perf.lazy(), grouping, _SPAN_KEYS, _SPAN_RESULTS)
+        return _of_spans(_pooled(spans, keys), grouping)
     if "comm_id" in columns and "in_place_time_us" not in columns:
         return _of_calls(perf.lazy(), grouping)
     return of_results(load(perf), grouping)
@@ -127,8 +135,14 @@ def read_measurements(
     wanted["calls"] = None if needs_all_columns else [*dataset.origin, *_CALL_COLUMNS]
     if dataset.has_dumps:
         wanted["npkit_spans"] = None if needs_all_columns else [*dataset.origin, *_SPAN_COLUMNS]
+    apart = [*dataset.origin, *grouping.named, *(name + MARK for name in grouping.named)]
     return expected.read_expected(
-        dataset, given, others=wanted, named=grouping.named, keep={"calls": TIMED}
+        dataset,
+        given,
+        others=wanted,
+        named=grouping.named,
+        keep={"calls": TIMED},
+        reduce={"npkit_spans": lambda spans: _pooled(spans.lazy(), apart).collect()},
     )
 
 
@@ -221,18 +235,40 @@ def _call_keys(calls: pl.LazyFrame) -> list[str]:
     return [key for key in keys if key in _CALL_KEYS or key in further]
 
 
-def _of_spans(spans: pl.LazyFrame, grouping: Grouping) -> pl.LazyFrame:
-    spans, keys = _keyed(spans, grouping, _SPAN_KEYS, _SPAN_RESULTS)
-    sound = pl.when(~pl.col("damaged"))
-    summary = (
-        spans.with_columns(pl.col("side").cast(pl.String), event=EVENT)
-        .group_by(keys)
-        .agg(
-            median_time_us=stats(sound.then(pl.col("duration_ns") / 1e3)),
-            left_out=pl.col("damaged").sum().cast(pl.Int64),
-            median_bandwidth_gbs=median(sound.then("bandwidth_gbs")),
-        )
-        .select(*keys, _STATISTICS["count"], "left_out", *_TIMES, "median_bandwidth_gbs")
+def _pooled(spans: pl.LazyFrame, apart: Collection[str]) -> pl.LazyFrame:
+    """A row for the spans that agree in these columns and in their event, with their figures.
+
+    Millions of spans then take 16 bytes each. Any other column keeps only its first value.
+    """
+    columns = spans.collect_schema().names()
+    keys = [name for name in columns if name in (*apart, *_SPAN_KEYS, "event_id")]
+    is_sound = ~pl.col("damaged")
+    return spans.group_by(keys, maintain_order=True).agg(
+        *(pl.first(name) for name in columns if name not in keys),
+        pl.col("duration_ns").filter(is_sound).alias(_DURATIONS),
+        pl.col("bandwidth_gbs").filter(is_sound).alias(_BANDWIDTHS),
+        pl.col("damaged").sum().cast(pl.Int64).alias(_DAMAGED),
+    )
+
+
+def _of_spans(pools: pl.LazyFrame, grouping: Grouping) -> pl.LazyFrame:
+    """Takes spans that were `_pooled`."""
+    pools, keys = _keyed(pools, grouping, _SPAN_KEYS, _SPAN_RESULTS)
+    named = pools.with_columns(pl.col("side").cast(pl.String), event=EVENT)
+    figures = [
+        stats(pl.col(_DURATIONS).explode(empty_as_null=False) / 1e3).alias("median_time_us"),
+        pl.sum(_DAMAGED).alias("left_out"),
+        median(pl.col(_BANDWIDTHS).explode(empty_as_null=False)).alias("median_bandwidth_gbs"),
+    ]
+    groups = named.map_batches(
+        partial(aggregate, keys=keys, figures=figures),
+        schema=named.group_by(keys).agg(figures).collect_schema(),
+        predicate_pushdown=False,
+        projection_pushdown=False,
+        slice_pushdown=False,
+    )
+    summary = groups.select(
+        *keys, _STATISTICS["count"], "left_out", *_TIMES, "median_bandwidth_gbs"
     )
     return _against_baseline(summary, keys, grouping)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from polars_nccl._base.text import listed
-from polars_nccl._topo.shape import Branch, Row, branches, pci_role, short_names
+from polars_nccl._topo.branches import Branch, Row, branches, pci_role, short_names
 
 _GENERATIONS = {2.5: "Gen1", 5: "Gen2", 8: "Gen3", 16: "Gen4", 32: "Gen5", 64: "Gen6"}
 _VENDORS = {"GenuineIntel": "Intel", "AuthenticAMD": "AMD"}

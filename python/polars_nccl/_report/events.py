@@ -3,13 +3,14 @@
 import polars as pl
 
 from polars_nccl._data.dataset import Dataset
+from polars_nccl._data.pools import aggregate
 from polars_nccl._jobs.dumps import dump_jobs_in
 from polars_nccl._jobs.names import label_columns
 from polars_nccl._perf.summary import EVENT
 from polars_nccl._report.plot import MOST_PANELS, Plot
 
 _MOST_EVENTS = 30
-_COLUMNS = ["rank", "side", "event", "event_id", "duration_ns", "damaged"]
+_KEYS = ["rank", "side", "event", "event_id"]
 
 
 def plot_events(dataset: Dataset) -> Plot:
@@ -17,20 +18,26 @@ def plot_events(dataset: Dataset) -> Plot:
     if not dataset.has_dumps:
         return Plot(pl.DataFrame())
     dump_columns = ["file", "file_id", *label_columns(dataset)]
-    tables = dataset.collect(
-        {"npkit_spans": [*dump_columns, *_COLUMNS]}, {"npkit_spans": ~pl.col("damaged")}
-    )
-    time_us = pl.col("duration_ns") / 1e3
+
+    def pooled(spans: pl.DataFrame) -> pl.DataFrame:
+        """Millions of spans then take 8 bytes each."""
+        sound = spans.lazy().filter(~pl.col("damaged"))
+        return sound.group_by(*dump_columns, *_KEYS).agg("duration_ns").collect()
+
+    wanted = {"npkit_spans": [*dump_columns, *_KEYS, "duration_ns", "damaged"]}
+    tables = dataset.collect(wanted, reduce={"npkit_spans": pooled})
+    time_us = pl.col("duration_ns").explode(empty_as_null=False) / 1e3
+    event = pl.format("{} ({})", EVENT, pl.col("side").cast(pl.String))
+    figures = [
+        time_us.median().alias("time"),
+        (time_us.sum() / 1e3).alias("total_ms"),
+        time_us.len().alias("samples"),
+    ]
+    pools = tables["npkit_spans"].with_columns(event=event)
     rows = (
-        tables["npkit_spans"]
-        .lazy()
-        .group_by(
-            *dump_columns, "rank", event=pl.format("{} ({})", EVENT, pl.col("side").cast(pl.String))
-        )
-        .agg(time=time_us.median(), total_ms=time_us.sum() / 1e3, samples=pl.len())
+        aggregate(pools, [*dump_columns, "rank", "event"], figures)
         .filter(pl.col("time") > 0)
         .sort("file", "file_id", "event", "rank")
-        .collect()
     )
     jobs = dump_jobs_in(rows)
     names = {file_id: job.name for file_id, job in jobs.items()}

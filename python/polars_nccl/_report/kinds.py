@@ -1,4 +1,4 @@
-"""The kinds of machine in a source. Topology files with one fingerprint are of one kind."""
+"""The kinds of machine in a source. Machines of one shape are one kind, whatever their bus ids."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import polars as pl
 from polars_nccl._base.text import counted, printable
 from polars_nccl._data.dataset import Dataset
 from polars_nccl._report.plot import MOST_PANELS
+from polars_nccl._topo import fleet
 
 _MOST_ELEMENTS = 600
 _ELEMENT_COUNTS = ["cpu_nodes", "pci_nodes", "gpu_nodes", "nic_nodes", "net_nodes"]
@@ -32,15 +33,16 @@ class Kinds:
 
 def read_kinds(dataset: Dataset) -> Kinds:
     """A damaged file has no fingerprint, and is left out: it would pass for a smaller machine."""
-    wanted = {"topologies": ["file", "file_id", "fingerprint", *_ELEMENT_COUNTS]}
-    topologies = dataset.collect(wanted)["topologies"]
-    samples = (
-        topologies.with_columns(elements=pl.sum_horizontal(_ELEMENT_COUNTS))
+    tables = fleet.read_tables(dataset)
+    topologies = (
+        tables["topologies"]
+        .with_columns(elements=pl.sum_horizontal(_ELEMENT_COUNTS))
         .filter(pl.col("elements") > 0)
-        .sort("file", "file_id")
-        .group_by("fingerprint", maintain_order=True)
-        .agg(pl.first("file", "file_id", "elements"), machines=pl.len())
-        .sort("machines", descending=True, maintain_order=True)
+    )
+    kinds = fleet.Fleet({**tables, "topologies": topologies}).kinds()
+    firsts = [(kind[0].file_ids[0], fleet.count_machines(kind)) for kind in kinds]
+    samples = pl.DataFrame(firsts, {"file_id": pl.Int64, "machines": pl.Int64}, orient="row").join(
+        topologies.select("file", "file_id", "elements"), "file_id", maintain_order="left"
     )
     notes = []
     is_huge = pl.col("elements") > _MOST_ELEMENTS

@@ -14,6 +14,7 @@ from polars_nccl._report.plot import Plot
 TITLE = "Last calls"
 _CALLS_SHOWN = 5
 _MOST_ROWS = 12
+_CALLER = ["file_id", "origin", "comm_id", "rank"]
 _COLUMNS = ["file_id", "origin", "comm_id", "group_name$", "global_rank$", "rank", "seq"]
 
 
@@ -64,17 +65,28 @@ def _call_counts(dataset: Dataset, finding: Finding) -> pl.DataFrame:
         file for file, folder in folders.items() if folder == folders.get(finding.file_id)
     ]
     is_wanted = pl.col("file_id").is_in(neighbours) & ~pl.col("collective").is_in(["send", "recv"])
-    calls = dataset.collect({"calls": [*_COLUMNS, "collective"]}, {"calls": is_wanted})["calls"]
-    origins = calls.filter(file_id=finding.file_id)["origin"].head(1).to_list()
+    wanted = {"calls": [*_COLUMNS, "collective"]}
+    tallies = dataset.collect(wanted, {"calls": is_wanted}, {"calls": _tallies})["calls"]
+    origins = tallies.filter(file_id=finding.file_id)["origin"].head(1).to_list()
     # A dump holds only the latest calls, but numbers them.
-    count = pl.len() if origins == ["log"] else pl.max("seq")
+    count = pl.sum("calls") if origins == ["log"] else pl.max("seq")
     return (
-        calls.filter(pl.col("origin").is_in(origins))
-        .with_columns(rank=pl.coalesce("global_rank$", "rank"))
+        tallies.filter(pl.col("origin").is_in(origins))
         .drop_nulls(["comm_id", "rank"])
-        .group_by("file_id", "origin", "comm_id", "rank")
-        .agg(group=pl.coalesce("group_name$", "comm_id").first(), calls=count.cast(pl.Int64))
+        .group_by(_CALLER)
+        .agg(pl.first("group"), calls=count.cast(pl.Int64))
         .drop_nulls("calls")
+    )
+
+
+def _tallies(calls: pl.DataFrame) -> pl.DataFrame:
+    """A row for each rank and group among these calls, of which a job may have millions."""
+    return (
+        calls.lazy()
+        .with_columns(rank=pl.coalesce("global_rank$", "rank"))
+        .group_by(_CALLER, maintain_order=True)
+        .agg(pl.max("seq"), group=pl.coalesce("group_name$", "comm_id").first(), calls=pl.len())
+        .collect()
     )
 
 

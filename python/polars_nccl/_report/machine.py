@@ -14,8 +14,9 @@ from polars_nccl._base.text import listed, printable
 from polars_nccl._report.devices import Device, device_trees
 from polars_nccl._report.kinds import Kind, Kinds
 from polars_nccl._report.plot import Plot
-from polars_nccl._topo.differences import describe, differences
-from polars_nccl._topo.shape import short_names
+from polars_nccl._topo.branches import short_names
+from polars_nccl._topo.differences import between_layouts
+from polars_nccl._topo.layout_rows import layout_of
 
 _ROW = 25
 _BOX_HEIGHT = 20
@@ -72,52 +73,59 @@ class _GpuLink:
         return name if self.gbs is None else f"{name} · {self.gbs:.4g} GB/s"
 
 
+@dataclass(frozen=True)
+class _Relative:
+    """The kind against which another's differences are marked."""
+
+    title: str
+    changed_nodes: set[str]
+
+
 def plot_machines(kinds: Kinds) -> Plot:
     """A row for each box, line and note."""
     panels = []
     for number, kind in enumerate(kinds.shown):
-        relatives = (other for other in kinds.shown[:number] if _is_relative(kind, other))
+        relatives = filter(None, (_as_relative(kind, other) for other in kinds.shown[:number]))
         shapes = [asdict(shape) for shape in _picture(kind, next(relatives, None))]
         panels.append(pl.DataFrame(shapes, _SCHEMA).with_columns(panel=pl.lit(kind.title)))
     return Plot(pl.concat(panels) if panels else pl.DataFrame(), kinds.notes)
 
 
-def _picture(kind: Kind, relative: Kind | None) -> list[_Shape]:
-    """`relative` is the kind against which differences are marked."""
+def _picture(kind: Kind, relative: _Relative | None) -> list[_Shape]:
     roots = device_trees(kind.nodes, kind.links)
     names = short_names(kind.nodes)
-    changed_nodes = set() if relative is None else _changed_nodes(kind, relative)
+    changed_nodes = set() if relative is None else relative.changed_nodes
     picture = _Picture(max(map(_switch_depth, roots), default=0), changed_nodes)
     for root in roots:
         picture.add_tree(root, 0)
         picture.bottom += _ROW // 3
     picture.add_gpu_links(_gpu_links(kind.links), names)
-    for sentence in _remarks(kind, relative, changed_nodes):
+    for sentence in _remarks(kind, relative):
         picture.add_note(sentence, 0, picture.bottom, len(sentence) * _NOTE_LETTER_WIDTH)
         picture.bottom += _LINE_HEIGHT
     return picture.shapes
 
 
-def _is_relative(kind: Kind, other: Kind) -> bool:
-    """Whether they share most devices. Between two other builds, nearly everything differs."""
+def _as_relative(kind: Kind, other: Kind) -> _Relative | None:
+    """None unless they share most devices. Between two other builds, nearly everything differs."""
+    layout = layout_of(kind.nodes, kind.links)
+    found = between_layouts(layout_of(other.nodes, other.links), layout)
+    # A link counts as its source's.
+    changed_nodes = {difference.subject.ends()[0] for difference in found}
     nodes = set(kind.nodes["node"])
     other_nodes = set(other.nodes["node"])
-    return len(nodes & other_nodes) > len(nodes | other_nodes) / 2
+    shares_names = len(nodes & other_nodes) > len(nodes | other_nodes) / 2
+    if shares_names or len(changed_nodes) < len(layout.devices) / 2:
+        return _Relative(other.title, changed_nodes)
+    return None
 
 
-def _changed_nodes(kind: Kind, relative: Kind) -> set[str]:
-    usual_facts = describe(relative.nodes, relative.links)
-    changes = differences(usual_facts, describe(kind.nodes, kind.links))
-    # A link counts as its source's.
-    return set(changes["item"].drop_nulls().str.split(" > ").list.first())
-
-
-def _remarks(kind: Kind, relative: Kind | None, changed_nodes: Collection[str]) -> Iterator[str]:
+def _remarks(kind: Kind, relative: _Relative | None) -> Iterator[str]:
     if kind.nodes.filter(kind="gpu").is_empty():
         yield "A skeleton: NCCL fills in the GPUs and their links when it starts."
     if relative is not None:
-        missing_nodes = set(changed_nodes).difference(kind.nodes["node"])
-        if len(missing_nodes) < len(changed_nodes):
+        missing_nodes = relative.changed_nodes.difference(kind.nodes["node"])
+        if len(missing_nodes) < len(relative.changed_nodes):
             yield f"A heavy outline marks what differs from {relative.title}."
         if missing_nodes:
             yield f"Unlike {relative.title}, it has no {listed(sorted(missing_nodes), 2)}."

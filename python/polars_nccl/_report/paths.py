@@ -13,8 +13,8 @@ from polars_nccl._base.text import counted, listed
 from polars_nccl._data.dataset import Dataset
 from polars_nccl._report.kinds import Kind, Kinds
 from polars_nccl._report.plot import MOST_PANELS, Plot
+from polars_nccl._topo.branches import short_names
 from polars_nccl._topo.rebuild import from_rows
-from polars_nccl._topo.shape import short_names
 
 _MACHINE = ["file", "file_id", "test", "host"]
 _CELL = ["source", "target", "bandwidth_gbs", "path_type"]

@@ -33,6 +33,9 @@ from polars_nccl._report.findings import (
 from polars_nccl._report.page import Page, render
 from polars_nccl._suspects.survey import survey
 
+# These are too large to hold, and the few parts that read them reduce them as they come.
+_STREAMED = ["calls", "npkit_events", "npkit_spans"]
+
 
 def write_report(
     source: Source,
@@ -94,10 +97,7 @@ def _page(
     expect: Location | None,
     given: Hardware | None,
 ) -> Page:
-    # NPKit's tables are too large to hold, and only one chart reads them.
-    dataset = dataset.holding(
-        name for name in _native.table_names() if not name.startswith("npkit")
-    )
+    dataset = dataset.holding(name for name in _native.table_names() if name not in _STREAMED)
     fleet = survey(dataset, by)
     files = dataset.collect({"files": ["kind", "location"]})["files"].drop_nulls("kind")
     launches = read_results(dataset, {}).launches.collect()

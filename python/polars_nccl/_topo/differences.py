@@ -1,170 +1,150 @@
-"""How topologies differ: two of them, or each kind of machine in a fleet from the commonest.
+"""How two machines differ.
 
-Each topology becomes a list of facts, such as a device's link width, and the lists are compared.
+Their devices are paired, the first machine's take the names of their partners, and the two lists of
+facts are then compared. So every name in a difference can be found on the second machine, unless it
+is that of a device which it lacks.
 """
 
 import warnings
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from polars_nccl._base.errors import InputError
-from polars_nccl._data.dataset import Dataset
-from polars_nccl._topo import matrices
+from polars_nccl._base.groups import grouped
+from polars_nccl._topo.facts import Difference, Facts, Subject, differences, table_of
+from polars_nccl._topo.layout import PROPERTIES, Device, Layout, Link, kind_in
+from polars_nccl._topo.layout_rows import layout_of
+from polars_nccl._topo.pairing import Pairs, pair_devices
+from polars_nccl._topo.shape import shape_of
 from polars_nccl._topo.topology import Topology
 
-_PCI_PROPERTIES = ["pci_class", "vendor", "device_id", "link_speed", "link_width"]
-_CPU_PROPERTIES = ["arch", "familyid", "modelid", "affinity"]
-_PROPERTIES = [*_PCI_PROPERTIES, *_CPU_PROPERTIES, "sm", "gdr", "speed_mbps", "port"]
-_KEYS = ["what", "item", "property"]
-TABLES = ["topologies", "topo_nodes", "topo_links"]
-
-
-def describe(nodes: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
-    """A row for each fact about the hardware: `what`, `item`, `property` and `value`."""
-    return pl.concat([_device_facts(nodes), _link_facts(links)], how="diagonal")
-
-
-def _device_facts(nodes: pl.DataFrame) -> pl.DataFrame:
-    # A GPU or NIC stands for its slot, the `pci` element that holds it, and has its attributes.
-    cards = nodes.filter(pl.col("kind").is_in(["gpu", "nic"]), pl.col("bus_id").is_not_null())
-    slots = (
-        nodes.filter(kind="pci")
-        .select(parent="node", slot_parent="parent", slot_attributes="attributes")
-        .join(cards, "parent", "semi")
-        .unique("parent")
-    )
-    subsystem_ids = pl.element().filter(pl.element().str.starts_with("subsystem_"))
-    attributes = pl.coalesce("slot_attributes", "attributes")
-    return (
-        nodes.filter(~pl.col("node").is_in(cards["parent"].implode()))
-        # How many zeros lead the mask depends on the kernel.
-        .with_columns(pl.col("affinity").str.to_lowercase().str.replace(r"^[0,]+(.)", "$1"))
-        .join(slots, "parent", "left")
-        .select(
-            pl.col(_PROPERTIES).cast(pl.String),
-            item="node",
-            present=pl.lit("yes"),
-            parent=pl.coalesce("slot_parent", "parent"),
-            subsystem=attributes.list.eval(subsystem_ids).list.sort().list.join(" "),
-        )
-        .unpivot(index="item", variable_name="property")
-        .filter(pl.col("value") != "")
-        .with_columns(what=pl.lit("device"))
-    )
-
-
-def _link_facts(links: pl.DataFrame) -> pl.DataFrame:
-    lanes = pl.format("x{}", pl.col("count").sum())
-    speed = pl.format("{} GB/s", pl.col("bandwidth_gbs").sum().round(2))
-    return (
-        links.filter(pl.col("source") != pl.col("target"))
-        .group_by(item=pl.format("{} > {}", "source", "target"), property="kind")
-        .agg(
-            value=pl.concat_str(
-                pl.when(pl.col("count").count() > 0).then(lanes),
-                pl.when(pl.col("bandwidth_gbs").count() > 0).then(speed),
-                separator=", ",
-                ignore_nulls=True,
-            )
-        )
-        .with_columns(what=pl.lit("link"))
-    )
-
-
-def _path_facts(paths: pl.DataFrame) -> pl.DataFrame:
-    return paths.select(
-        what=pl.lit("path"),
-        item=pl.format("{} > {}", "source", "target"),
-        property=pl.lit("route"),
-        value=pl.format("{}, {} GB/s, {} hops", "path_type", "bandwidth_gbs", "hops"),
-    )
-
-
-def differences(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
-    """The facts that differ. A device that only one side has is one row, not one for each fact."""
-    facts = _one_value_each(first, "first").join(
-        _one_value_each(second, "second"), _KEYS, "full", coalesce=True
-    )
-    changes = facts.filter(pl.col("first").ne_missing(pl.col("second")))
-    is_presence = pl.col("property") == "present"
-    lone_devices = changes.filter(is_presence)["item"].implode()
-    ends = pl.col("item").str.split(" > ")
-    is_of_lone_device = ends.list.first().is_in(lone_devices) | ends.list.last().is_in(lone_devices)
-    values = pl.col("first", "second")
-    return (
-        changes.filter(is_presence | ~is_of_lone_device)
-        .with_columns(pl.when(is_presence).then(values.fill_null("no")).otherwise(values))
-        .sort(_KEYS)
-    )
-
-
-def _one_value_each(facts: pl.DataFrame, name: str) -> pl.DataFrame:
-    return facts.group_by(_KEYS).agg(pl.col("value").unique().sort().str.join("; ").alias(name))
+Names = Mapping[str, str]
+"""What to call devices instead. One that is left out keeps its name."""
+Routes = Mapping[tuple[str, str], str]
+"""The path from one device to another, in words."""
 
 
 def between(
     first: Topology, second: Topology, nccl_version: str | None, env: Mapping[str, object]
 ) -> pl.DataFrame:
     """How two machines differ in their devices, links and paths."""
-    has_gpus = all(topology.nodes.filter(kind="gpu").height for topology in (first, second))
-    if not has_gpus:
+    topologies = (first, second)
+    routes: Sequence[Routes] = ({}, {})
+    if all(topology.nodes.filter(kind="gpu").height for topology in topologies):
+        routes = [_routes(topology.paths(nccl_version, env)) for topology in topologies]
+    else:
         warnings.warn("a skeleton has no paths to compare", stacklevel=1)
-    facts = []
-    for topology in (first, second):
-        parts = [describe(topology.nodes, topology.links)]
-        if has_gpus:
-            parts.append(_path_facts(topology.paths(nccl_version, env)))
-        facts.append(pl.concat(parts, how="diagonal"))
-    return differences(*facts)
+    ours, theirs = (layout_of(topology.nodes, topology.links) for topology in topologies)
+    return table_of(between_layouts(ours, theirs, routes))
 
 
-def fleet_groups(dataset: Dataset) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The machines by fingerprint, commonest first, and how each group differs from that one.
+def between_layouts(
+    first: Layout, second: Layout, routes: Sequence[Routes] = ({}, {})
+) -> list[Difference]:
+    """`routes` has those of each machine."""
+    first_routes, second_routes = routes
+    second_names = {} if first.shares_bus_ids(second) else _outside_names(second)
+    second_facts = _facts(second, second_routes, second_names)
 
-    XML tells more than the matrices of `nvidia-smi`, so those count only where there is none.
+    def under(pairs: Pairs) -> list[Difference]:
+        names = _names(first, second, pairs)
+        return differences(_facts(first, first_routes, names), second_facts)
+
+    if first.bus_names <= second.bus_names or second.bus_names <= first.bus_names:
+        return under(pair_devices(first, second, by_bus_id=True))
+    first_shape, second_shape = shape_of(first), shape_of(second)
+    if first_shape.key == second_shape.key:
+        return under(dict(zip(first_shape.order, second_shape.order, strict=True)))
+    pairs = pair_devices(first, second, by_bus_id=False)
+    by_place = _without_guessed_links(under(pairs), pairs)
+    if first.bus_names.isdisjoint(second.bus_names):
+        return by_place
+    # Ids may agree by chance, or have shifted since a device is gone. The simpler account stands.
+    return min(under(pair_devices(first, second, by_bus_id=True)), by_place, key=len)
+
+
+def _routes(paths: pl.DataFrame) -> Routes:
+    words = pl.format("{}, {} GB/s, {} hops", "path_type", "bandwidth_gbs", "hops")
+    routes = paths.group_by("source", "target").agg(words.unique().sort().str.join("; "))
+    return {(source, target): route for source, target, route in routes.iter_rows()}
+
+
+def _facts(layout: Layout, routes: Routes, names: Names) -> Facts:
+    def named(name: str) -> str:
+        return names.get(name, name)
+
+    facts = {}
+    for device in layout.devices.values():
+        item = named(device.name)
+        facts[Subject("device", item, "present")] = "yes"
+        if device.parent is not None:
+            facts[Subject("device", item, "parent")] = named(device.parent.name)
+        for name, value in zip(PROPERTIES, device.properties, strict=True):
+            if value:
+                facts[Subject("device", item, name)] = value
+        links = filter(None, [device.uplink, *device.links])
+        by_end = grouped(links, lambda link: (named(link.target), link.kind))
+        for (target, kind), own in by_end.items():
+            facts[Subject("link", f"{item} > {target}", kind)] = _widths(own)
+    for (source, target), route in routes.items():
+        facts[Subject("path", f"{named(source)} > {named(target)}", "route")] = route
+    return facts
+
+
+def _names(first: Layout, second: Layout, pairs: Pairs) -> Names:
+    """A missing device whose name would mislead goes by its place, as `NIC in PCI/0-9a000`."""
+    names = {ours.name: theirs.name for ours, theirs in pairs.items()}
+    shares_bus_ids = first.shares_bus_ids(second)
+    uses: Counter[str] = Counter()
+    for device in first.devices.values():
+        if device in pairs or (shares_bus_ids and device.name not in second.devices):
+            continue
+        above = device.parent
+        while above is not None and above not in pairs:
+            above = above.parent
+        name = kind_in(device.name) + (f" in {pairs[above].name}" if above else "")
+        uses[name] += 1
+        names[device.name] = name if uses[name] == 1 else f"{name} #{uses[name]}"
+    return names if shares_bus_ids else {**names, **_outside_names(first)}
+
+
+def _outside_names(layout: Layout) -> Names:
+    """A link may lead to a GPU that the job did not use, of which only the bus id is known."""
+    targets = {link.target for device in layout.devices.values() for link in device.links}
+    outside = targets - layout.devices.keys()
+    return {name: f"unlisted {kind_in(name)}" for name in outside if kind_in(name) != "NVS"}
+
+
+def _without_guessed_links(found: Sequence[Difference], pairs: Pairs) -> list[Difference]:
+    """Like GPUs were paired in order, which the links among them may not follow.
+
+    If that makes many links differ, they give way to what each GPU has in all, which is certain.
     """
-    wanted = {**dict.fromkeys(TABLES), "paths": matrices.COLUMNS}
-    tables = dataset.collect(wanted, {"paths": matrices.IS_GPU_CELL})
-    if tables["topologies"].is_empty():
-        return _matrix_groups(matrices.matrices_in(tables["paths"]))
-    groups = (
-        tables["topologies"]
-        .sort("file", "file_id")
-        .group_by("fingerprint", maintain_order=True)
-        .agg(machines=pl.len().cast(pl.Int64), files=pl.col("file"), file_id=pl.first("file_id"))
-        .sort("machines", descending=True, maintain_order=True)
+    among_gpus = {own for own in found if _is_among_gpus(own.subject)}
+    others = [own for own in found if own not in among_gpus]
+    totals = differences(
+        _link_totals({theirs.name: ours for ours, theirs in pairs.items()}),
+        _link_totals({theirs.name: theirs for theirs in pairs.values()}),
     )
-    # One machine stands for its group.
-    is_sample = pl.col("file_id").is_in(groups["file_id"].implode())
-    nodes = tables["topo_nodes"].filter(is_sample)
-    links = tables["topo_links"].filter(is_sample)
-    facts = {
-        fingerprint: describe(nodes.filter(file_id=file_id), links.filter(file_id=file_id))
-        for fingerprint, file_id in groups.select("fingerprint", "file_id").rows()
-    }
-    return groups.drop("file_id"), _from_commonest(facts)
+    links = [own for own in among_gpus if own.subject.what == "link"]
+    if len(links) <= len(totals) or not (others or totals):
+        return list(found)
+    return sorted([*others, *totals], key=lambda own: own.subject)
 
 
-def _matrix_groups(found: list[matrices.Matrix]) -> tuple[pl.DataFrame, pl.DataFrame]:
-    if not found:
-        raise InputError("the source holds no whole topology XML or matrix of nvidia-smi topo -m")
-    alike = matrices.alike(found)
-    groups = pl.DataFrame(
-        {
-            "fingerprint": [group[0].fingerprint for group in alike],
-            "machines": [len(group) for group in alike],
-            "files": [[matrix.name for matrix in group] for group in alike],
-        }
-    )
-    return groups, _from_commonest({group[0].fingerprint: group[0].facts() for group in alike})
+def _is_among_gpus(subject: Subject) -> bool:
+    return subject.what != "device" and {*map(kind_in, subject.ends())} == {"GPU"}
 
 
-def _from_commonest(facts: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
-    """Takes each fingerprint's facts, the commonest first."""
-    commonest = next(iter(facts.values()))
-    changes = []
-    for fingerprint, group_facts in facts.items():
-        name = pl.lit(fingerprint).alias("fingerprint")
-        changes.append(differences(commonest, group_facts).select(name, pl.all()))
-    return pl.concat(changes).rename({"first": "commonest", "second": "this"})
+def _link_totals(devices: Mapping[str, Device]) -> Facts:
+    facts = {}
+    for name, device in devices.items():
+        to_gpus = (link for link in device.links if kind_in(link.target) == "GPU")
+        for kind, links in grouped(to_gpus, lambda link: link.kind).items():
+            facts[Subject("link", f"{name} > GPUs", kind)] = _widths(links)
+    return facts
+
+
+def _widths(links: Sequence[Link]) -> str:
+    return "; ".join(sorted(link.width for link in links))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from polars_nccl._base.groups import grouped
+from polars_nccl._topo.facts import Facts, Subject
 
 COLUMNS = ["file", "file_id", "line", "host", "source", "target", "hops", "path_type"]
 # NCCL logs the hops of every path. People often trim the NICs' rows, which add little.
@@ -34,12 +35,11 @@ class Matrix:
     def devices(self) -> list[str]:
         return list(dict.fromkeys(target for _, target in self.cells))
 
-    def facts(self) -> pl.DataFrame:
-        """As `differences.describe` gives them for XML."""
-        rows = [("device", device, "present", "yes") for device in self.devices]
+    def facts(self) -> Facts:
+        facts = {Subject("device", device, "present"): "yes" for device in self.devices}
         for (source, target), path_type in self.cells.items():
-            rows.append(("path", f"{source} > {target}", "path_type", path_type))
-        return pl.DataFrame(rows, schema=["what", "item", "property", "value"], orient="row")
+            facts[Subject("path", f"{source} > {target}", "path_type")] = path_type
+        return facts
 
 
 def matrices_in(paths: pl.DataFrame) -> list[Matrix]:

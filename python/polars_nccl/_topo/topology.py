@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 import polars as pl
 
 from polars_nccl import _native
+from polars_nccl._base.credentials import ProviderChoice
 from polars_nccl._base.errors import ArgumentTypeError, InputError
 from polars_nccl._base.files import replacing
 from polars_nccl._base.storage import Location, Storage, StorageOptions, local_path
@@ -38,14 +39,20 @@ class Topology:
         self._xml = _xml
 
     @classmethod
-    def read(cls, path: Location, *, storage_options: StorageOptions | None = None) -> Topology:
+    def read(
+        cls,
+        path: Location,
+        *,
+        storage_options: StorageOptions | None = None,
+        credential_provider: ProviderChoice = "auto",
+    ) -> Topology:
         """Reads a file, which may be a skeleton: PCI devices without their GPUs and NICs.
 
         Parameters
         ----------
         path
             A path or URL.
-        storage_options
+        storage_options, credential_provider
             As for `scan`.
 
         Returns
@@ -64,7 +71,8 @@ class Topology:
         >>> pn.Topology.read("examples/topologies/four_gpus.xml")  # doctest: +ELLIPSIS
         <Topology ...: 4 GPUs, 1 NICs>
         """
-        return cls(_native.Topology.read(local_path(path), Storage(storage_options).native))
+        storage = Storage(storage_options, credential_provider)
+        return cls(_native.Topology.read(local_path(path), storage.native))
 
     def write(self, path: Location) -> None:
         """Writes XML for `NCCL_TOPO_FILE`. Unknown attributes and elements stay; comments go.

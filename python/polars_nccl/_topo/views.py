@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 import polars as pl
 
-from polars_nccl._topo.shape import Branch, Row, branches, pci_role, short_names
+from polars_nccl._topo.branches import Branch, Row, branches, pci_role, short_names
 
 _Peers = Mapping[str, Counter[str]]
 """For each kind of link from a device, the lanes to each other device."""

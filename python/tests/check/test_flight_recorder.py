@@ -198,7 +198,7 @@ def test_neither_chunks_nor_order_nor_archiving_change_a_finding(tmp_path, monke
     columns = ["severity", "code", "rank", "message"]
     expected = pn.check(raw).select(columns).rows()
     pn.ingest(raw, tmp_path / "archive")
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 1)
+    monkeypatch.setattr(chunks, "CHUNK_CELLS", 1)
     monkeypatch.setattr("polars_nccl._data.archived._BATCH_ROWS", 25)
     for source in (sorted(raw.iterdir(), reverse=True), tmp_path / "archive"):
         assert pn.check(source).select(columns).rows() == expected

@@ -1,5 +1,7 @@
 """`check` keeps little of each rank, and loses nothing by it. All inputs here are synthetic."""
 
+import re
+
 import pytest
 
 import polars_nccl as pn
@@ -23,7 +25,7 @@ def test_the_first_differing_call_is_found_across_blocks(position, tmp_path):
 
 
 def test_interleaved_ranks_are_counted_across_chunks(tmp_path, monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 1)
+    monkeypatch.setattr(chunks, "CHUNK_CELLS", 1)
     step = "".join(map(call, range(4)))
     last = "".join(call(rank, count=1 if rank == 3 else 2) for rank in range(4))
     text = "".join(map(up, range(4))) + step * 5000 + last + warn(0, "no path") * 20_000
@@ -43,4 +45,15 @@ def test_ranks_that_a_log_only_claims_are_counted_but_not_listed(tmp_path):
     job(tmp_path, lambda rank: start(rank, 2_000_000_000), ranks=[0, 1])
     [finding] = pn.check(tmp_path).rows(named=True)
     assert "rank 2, 3, 4, 5, 6, 7 and 1999999992 more;" in finding["message"]
-    assert len(finding["candidates"]) == 999
+    assert len(finding["candidates"]) == 64
+
+
+@pytest.mark.parametrize("name", ["part{}.log", "pod-{}x/output.log"])
+def test_hosts_that_each_made_an_id_are_one_job_whatever_their_files_are_called(name, tmp_path):
+    for host in range(3):
+        starts = (start(rank, 6, comm_id=f"0xa{host}") for rank in (2 * host, 2 * host + 1))
+        write(tmp_path / name.format(host), re.sub(r"(?m)^n\d:", f"n{host}:", "".join(starts)))
+    assert pn.check(tmp_path)["code"].to_list() == ["communicator_split"]
+    # With a rank twice, they are the parts of several runs.
+    write(tmp_path / name.format(3), start(0, 6, comm_id="0xb") + start(1, 6, comm_id="0xb"))
+    assert "communicator_split" not in pn.check(tmp_path)["code"]

@@ -3,6 +3,9 @@
 By NCCL's model, the rings of `four_gpus.xml` give 6 x 20 GB/s, and 12 GB/s without NVLink.
 """
 
+import random
+import re
+
 import pytest
 
 import polars_nccl as pn
@@ -195,6 +198,40 @@ def test_like_machines_are_searched_once(tmp_path, nvlink, monkeypatch):
     monkeypatch.setattr(expected, "search", lambda *args: searches.append(args) or search(*args))
     assert accused(tmp_path) == ["n0/a.log"]
     assert len(searches) == 1
+
+
+def with_own_bus_ids(path, machines):
+    """Each machine's bus ids are in another order. It gives the folders."""
+    folders = []
+    for number, machine in enumerate(machines):
+        xml = machine
+        buses = [f"{bus:02x}" for bus in random.Random(number).sample(range(32, 256), 4)]
+        for old, new in zip(BUSES, buses, strict=True):
+            xml = xml.replace(f"0000:{old}:", f"0000:{new}:")
+        files = {"a.log": run(buses=buses, hosts=[f"n{number}"]), "topo.xml": xml}
+        folders.append(folder(path / f"machine={number}", files))
+    return folders
+
+
+def test_machines_that_differ_only_in_bus_ids_are_searched_once(tmp_path, monkeypatch):
+    healthy = MACHINE.read_text()
+    narrow = healthy.replace('count="2"', 'count="1"')
+    with_own_bus_ids(tmp_path, [healthy, narrow] * 3)
+    searches = []
+    search = expected.search
+    monkeypatch.setattr(expected, "search", lambda *args: searches.append(args) or search(*args))
+    assert expectation(tmp_path, by="machine") == [120, 60] * 3
+    assert len(searches) == 2
+
+
+def test_a_caveat_names_each_machines_own_devices(tmp_path):
+    def caveats(source):
+        return set(expected.load_expected(source, [], None).caveats)
+
+    one_sided = re.sub("<nvlink.*", "", MACHINE.read_text(), count=1)
+    first, second = map(caveats, with_own_bus_ids(tmp_path, [one_sided] * 2))
+    assert first != second
+    assert caveats(tmp_path) == first | second
 
 
 def test_the_commands_take_a_topology(tmp_path, cli):

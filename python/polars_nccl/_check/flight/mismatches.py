@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from polars_nccl._base.groups import grouped
@@ -16,8 +15,6 @@ from polars_nccl._check.flight.tapes import Call, Tape
 if TYPE_CHECKING:
     from polars_nccl._check.flight.tapes import Calls, Column
 
-# A rank's peers are mostly its neighbours, so few tapes need to be unpacked at a time.
-_MOST_UNPACKED = 256
 _LEAST_REPEATS = 2
 
 
@@ -53,8 +50,8 @@ class Difference:
     @property
     def is_awaited(self) -> bool:
         """Whether it is a collective in which some rank still waits."""
-        unfinished = {part.unfinished_seq for part in self.team.parts.values()}
-        return self.is_collective and self.number in unfinished
+        parts = self.team.parts.values()
+        return self.is_collective and any(part.unfinished_seq == self.number for part in parts)
 
     @property
     def odd_ranks(self) -> list[int]:
@@ -141,30 +138,42 @@ def _among_transfers(recording: Recording, team: Team) -> Iterator[Difference]:
         for rank, part in team.parts.items()
         if part.transfers and rank in team.places and not recording.dumps[rank].is_wrapped
     }
-    unpacked = lru_cache(_MOST_UNPACKED)(by_link)
+    digests = _digests_by_link(tapes.values())
     for sender, tape in tapes.items():
-        for link, sent in unpacked(tape).items():
+        for link, sent in digests[tape].items():
             receiver = team.member_at(link.peer)
             if not link.is_send or receiver is None or receiver not in tapes:
                 continue
             back = Link(is_send=False, peer=team.places[sender])
-            received = unpacked(tapes[receiver]).get(back, sent[:0])
-            shared = min(len(sent), len(received))
-            differs = sent["digest"][:shared] != received["digest"][:shared]
-            if not differs.any():
+            received = digests[tapes[receiver]].get(back, b"")
+            if sent.startswith(received) or received.startswith(sent):
                 continue
-            index = int(differs.argmax())
+            sends, receives = _on_link(tape, link), _on_link(tapes[receiver], back)
+            shared = min(len(sends), len(receives))
+            index = int((sends["digest"][:shared] != receives["digest"][:shared]).argmax())
             variants = [
                 Variant(call=tape.described(call), ranks=[rank], digest=int(call["digest"]))
-                for rank, call in [(sender, sent[index]), (receiver, received[index])]
+                for rank, call in [(sender, sends[index]), (receiver, receives[index])]
             ]
             yield Difference(
                 team=team,
                 is_collective=False,
                 number=index + 1,
                 variants=variants,
-                usual_digest=_usual_next(sent["digest"][:index]),
+                usual_digest=_usual_next(sends["digest"][:index]),
             )
+
+
+def _digests_by_link(tapes: Iterable[Tape]) -> dict[Tape, dict[Link, bytes]]:
+    """Unpacks each tape once, although in an all-to-all every rank is every other's peer."""
+    known: dict[bytes, bytes] = {}
+    digests: dict[Tape, dict[Link, bytes]] = {}
+    for tape in dict.fromkeys(tapes):
+        digests[tape] = {}
+        for link, calls in by_link(tape).items():
+            content = calls["digest"].tobytes()
+            digests[tape][link] = known.setdefault(content, content)
+    return digests
 
 
 def by_link(tape: Tape) -> Mapping[Link, Calls]:
@@ -173,6 +182,15 @@ def by_link(tape: Tape) -> Mapping[Link, Calls]:
     links = {}
     for is_send in (True, False):
         one_way = transfers[transfers["is_send"] == is_send]
-        for peer in sorted(set(one_way["peer"].tolist())):
-            links[Link(is_send, peer)] = one_way[one_way["peer"] == peer]
+        by_peer = one_way[one_way["peer"].argsort(kind="stable")]
+        start = 0
+        for peer, count in Counter(by_peer["peer"].tolist()).items():
+            links[Link(is_send, peer)] = by_peer[start : start + count]
+            start += count
     return links
+
+
+def _on_link(tape: Tape, link: Link) -> Calls:
+    transfers = tape.unpack()
+    is_on_link: Column = (transfers["is_send"] == link.is_send) & (transfers["peer"] == link.peer)
+    return transfers[is_on_link]

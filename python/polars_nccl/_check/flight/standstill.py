@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache
 
 from polars_nccl._base.groups import grouped
 from polars_nccl._check.flight.dumps import Dump, Link, Wait
@@ -12,8 +12,6 @@ from polars_nccl._check.flight.mismatches import by_link
 from polars_nccl._check.flight.recording import Recording, Team
 from polars_nccl._check.flight.tapes import Tape
 from polars_nccl._check.waits import dead_ends
-
-_MOST_COUNTED = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +76,7 @@ class _Graph:
         self.edges: dict[int, set[int]] = {}
         self.calls: dict[int, Holdup] = {}
         self.holdups: dict[int, Holdup] = {}
-        self._finished_on = lru_cache(_MOST_COUNTED)(_finished_by_link)
+        self._finished_on = cache(_finished_by_link)
         waits = [
             (dump, wait)
             for dump in self.dumps.values()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from polars_nccl._base.text import listed
+from polars_nccl._check.job import Job
 from polars_nccl._check.rule import Party
 from polars_nccl._jobs.records import Record
 
@@ -13,7 +14,16 @@ K = TypeVar("K")
 R = TypeVar("R", bound=Record)
 
 MOST_CANDIDATES = 999
-"""How many ranks without a log a finding names. A garbled line can claim billions."""
+_CANDIDATES_PER_WITNESS = 32
+
+
+def most_candidates(job: Job) -> int:
+    """How many ranks without a log a finding names.
+
+    A line can claim billions, and a source can hold thousands of jobs of one such line each.
+    """
+    witnesses = max(len(job.members), len(job.lines), 1)
+    return min(MOST_CANDIDATES, _CANDIDATES_PER_WITNESS * witnesses)
 
 
 def minority(items: Sequence[T], key: Callable[[T], Hashable]) -> list[T]:

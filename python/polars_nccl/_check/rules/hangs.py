@@ -10,7 +10,7 @@ from polars_nccl._check import synthetic
 from polars_nccl._check.job import Job, Mismatch, RankCall
 from polars_nccl._check.records import Line
 from polars_nccl._check.rule import Example, Hit, Impact, Party, Rule, Tier, detects
-from polars_nccl._check.rules.common import MOST_CANDIDATES, minority, who
+from polars_nccl._check.rules.common import minority, most_candidates, who
 from polars_nccl._check.rules.standing import as_standstill
 from polars_nccl._check.rules.watchdog import (
     Wait,
@@ -307,7 +307,7 @@ def _silent_parties(job: Job, lines: Sequence[Line], witnesses: Set[Process]) ->
         return [Party(host) for host in sorted(peers - {job.party_of(line).host for line in lines})]
     silent = [Party(own.host, own.rank) for own in job.members if own.process not in witnesses]
     if job.world is not None:
-        silent += map(job.party_with_rank, job.world.missing.first(MOST_CANDIDATES))
+        silent += map(job.party_with_rank, job.world.missing.first(most_candidates(job)))
     # The watchdog ends a rank that waited too long, which makes it no culprit.
     silent = [party for party in silent if party.rank not in timed_out]
     return [party for party in silent if party.host in peers] or silent

@@ -10,6 +10,7 @@ from polars_nccl._check import synthetic
 from polars_nccl._check.machine import Link, Machine, Node
 from polars_nccl._check.rule import Example, Hit, Impact, Rule, Tier, detects
 from polars_nccl._jobs.records import Place
+from polars_nccl._topo.facts import Difference
 
 _NEEDS_TOPOLOGY = "A topology XML, from `NCCL_TOPO_DUMP_FILE`."
 _NVLINK_ADVICE = "Check nvidia-smi nvlink -s, the bridges or the baseboard, and the fabric manager."
@@ -172,7 +173,8 @@ def _nvlink_counts(machine: Machine) -> Counter[tuple[str, str]]:
         code="machine_differs",
         tier=Tier.REMARK,
         impact=Impact.SLOWS,
-        what="A machine is unlike most others in the source that have the same GPUs and CPUs.",
+        what="A machine is unlike most others in the source that have the same GPUs and CPUs. "
+        "They are compared by [shape](topology.md#the-odd-machine), so bus ids may differ.",
         needs="The topology XML or `nvidia-smi topo -m` of at least three machines.",
         advice="See all differences with `polars-nccl topo diff`.",
     ),
@@ -182,20 +184,24 @@ def _nvlink_counts(machine: Machine) -> Counter[tuple[str, str]]:
             "node1.xml": synthetic.topology(synthetic.gpu(0), synthetic.gpu(1)),
             "node2.xml": synthetic.topology(synthetic.gpu(0)),
         },
-        message="unlike 2 machines of its model: GPU/0-2000 present is no, not yes",
+        message="unlike 2 machines of its model: GPU/0-2000 is missing",
     ),
 )
 def machine_differs(machine: Machine) -> Iterator[Hit]:
     if machine.usual is None or not machine.differences:
         return
-    texts = (
-        f"{each.item} {each.attribute} is {each.own or 'missing'}, not {each.usual or 'missing'}"
-        for each in machine.differences
-    )
+    texts = map(_in_words, machine.differences)
     file = machine.files[0]
     # A matrix of nvidia-smi has no nodes, and names no model.
     peers = "machines of its model" if machine.nodes else "other machines"
     yield Hit(
         at=Place(file=file.file, file_id=file.file_id, line=1),
-        message=f"unlike {len(machine.usual.files)} {peers}: {listed(texts, 3)}",
+        message=f"unlike {machine.usual_count} {peers}: {listed(texts, 3)}",
     )
+
+
+def _in_words(difference: Difference) -> str:
+    subject, usual, own = difference
+    if subject.property == "present":
+        return f"{subject.item} is {'extra' if own == 'yes' else 'missing'}"
+    return f"{subject.item} {subject.property} is {own or 'missing'}, not {usual or 'missing'}"

@@ -66,6 +66,8 @@ def _as_printed(signature: Signature, message: str) -> str:
 
 def _known_message(rule: Rule, job: Job) -> Iterator[Hit]:
     lines = job.lines_of(rule)
+    if not lines:
+        return
     if rule.tier is not Tier.EFFECT:
         lines = without_aftermath(job, lines)
     lines = _without_echoes(job, _without_other_errors(job, lines))

@@ -13,9 +13,9 @@ from polars_nccl._check.job import Job
 from polars_nccl._check.records import Setting
 from polars_nccl._check.rule import Example, Hit, Impact, Party, Rule, Tier, detects
 from polars_nccl._check.rules.common import (
-    MOST_CANDIDATES,
     hosts_of,
     minority,
+    most_candidates,
     one_per_process,
     values_by_host,
     who,
@@ -243,9 +243,9 @@ def _absent_from_group(job: Job, world: Communicator) -> list[Party]:
 
 def _absent_from_world(job: Job, stuck: Communicator) -> list[Party]:
     """Processes that logged something, but began no communicator, may show the absentees' host."""
-    absent = [job.party_with_rank(rank) for rank in stuck.missing.first(MOST_CANDIDATES)]
+    absent = [job.party_with_rank(rank) for rank in stuck.missing.first(most_candidates(job))]
     early = _on_their_way(job)
-    if len(early) == len(absent) and len({record.host for record in early}) == 1:
+    if len(early) == stuck.missing.count and len({record.host for record in early}) == 1:
         return [Party(party.host or early[0].host, party.rank) for party in absent]
     return absent
 

@@ -10,7 +10,7 @@ from polars_nccl._check import synthetic
 from polars_nccl._check.job import Job
 from polars_nccl._check.records import Line
 from polars_nccl._check.rule import Example, Hit, Impact, Rule, Tier, detects
-from polars_nccl._check.rules.common import MOST_CANDIDATES, minority
+from polars_nccl._check.rules.common import MOST_CANDIDATES, minority, most_candidates
 from polars_nccl._check.signatures.facts import Enqueued, FailedWork, GroupRank, TimedOut
 from polars_nccl._check.signatures.table import F
 from polars_nccl._jobs.missing import MissingRanks
@@ -173,7 +173,7 @@ def _odd_or_calm(job: Job, timeouts: Timeouts, enqueued: Mapping[int | None, int
         return _Suspicion([], "most ranks did not, or their logs are missing")
     if not calm:
         return _Suspicion([], "no rank in these logs stands out")
-    return _Suspicion(calm.first(MOST_CANDIDATES), f"rank {calm} did not")
+    return _Suspicion(calm.first(most_candidates(job)), f"rank {calm} did not")
 
 
 def _calm_in_group(job: Job, timeouts: Timeouts) -> MissingRanks | None:

@@ -18,7 +18,7 @@ from polars_nccl._cli.messages import say
 from polars_nccl._cli.output import is_for_programs, show
 from polars_nccl._cli.status import Exit, verdict
 from polars_nccl._data.dataset import Dataset
-from polars_nccl._topo import differences, edits, matrices, model, outlook
+from polars_nccl._topo import differences, edits, facts, fleet, matrices, model, outlook
 from polars_nccl._topo.topology import Topology, search
 from polars_nccl._topo.views import graph_tables, matrix, tree
 
@@ -255,7 +255,7 @@ def _diff(args: Namespace) -> Exit:
         if len(first) == len(second) == 1:
             return _diff_matrices(first[0], second[0], args)
     dataset = options.open_dataset(args, args.sources)
-    groups, changes = differences.fleet_groups(dataset)
+    groups, changes = fleet.fleet_groups(dataset)
     if is_for_programs(args.format):
         show(groups.join(changes, "fingerprint", "left", maintain_order="left_right"), args.format)
         return verdict(dataset)
@@ -278,7 +278,7 @@ def _matrices_of(path: str) -> list[matrices.Matrix]:
 
 
 def _diff_matrices(first: matrices.Matrix, second: matrices.Matrix, args: Namespace) -> Exit:
-    changes = differences.differences(first.facts(), second.facts())
+    changes = facts.table_of(facts.differences(first.facts(), second.facts()))
     if changes.is_empty() and args.format == "table":
         say("no differences")
     else:
@@ -291,6 +291,9 @@ def _diff_two(args: Namespace) -> Exit:
     changes = differences.between(first, second, args.nccl_version, dict(args.env))
     comparison = outlook.compare(first, second, args.nccl_version, dict(args.env))
     consequences = outlook.changes(comparison)
+    if changes.is_empty() and (consequences["what"] == "bottleneck").all():
+        # On like machines, only the names of the busiest links can differ.
+        consequences = consequences.clear()
     if is_for_programs(args.format):
         show(pl.concat([changes, consequences]), args.format)
     elif changes.height or consequences.height:

@@ -6,7 +6,7 @@ A *case* is one size of one test. Times are logarithms here, so a difference is 
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from statistics import fmean
 
 MARGIN = 0.03
@@ -34,10 +34,15 @@ class Case:
     cells: Mapping[int, Cell]
     """By variant: the default, and those that may win."""
 
-    @property
+    @cached_property
     def freedom(self) -> int:
         """The degrees of freedom of the noise between launches."""
         return sum(cell.launches - 1 for cell in self.cells.values())
+
+    @cached_property
+    def variance(self) -> float:
+        """Of that noise. It needs some `freedom`."""
+        return sum(cell.squares for cell in self.cells.values()) / self.freedom
 
     def lead(self, variant: int, other: int) -> float:
         """Positive if `variant` is the faster."""
@@ -45,9 +50,8 @@ class Case:
 
     def error(self, variant: int, other: int) -> float:
         """The standard error of `lead`. It needs some `freedom`."""
-        variance = sum(cell.squares for cell in self.cells.values()) / self.freedom
         weight = 1 / self.cells[variant].launches + 1 / self.cells[other].launches
-        return math.sqrt(variance * weight)
+        return math.sqrt(self.variance * weight)
 
     def fastest(self, variants: Collection[int]) -> int:
         return min(variants, key=lambda variant: self.cells[variant].level)
@@ -179,7 +183,8 @@ def cover(cases: Sequence[Case], candidates: Sequence[Sequence[int]]) -> list[Ra
         serving = list(candidates[start])
         end = start + 1
         while end < len(cases):
-            lasting = [variant for variant in serving if variant in candidates[end]]
+            next_candidates = set(candidates[end])
+            lasting = [variant for variant in serving if variant in next_candidates]
             if not lasting:
                 break
             serving = lasting

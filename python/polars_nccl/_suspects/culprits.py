@@ -1,9 +1,11 @@
 """Blames single hosts for bad runs, and decides whether the evidence is enough to drain them."""
 
+from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from itertools import groupby
+from typing import Literal, NamedTuple
 
 from polars_nccl._base.hosts import natural
 from polars_nccl._suspects.chance import RARE, Noise, Sample, chance_of_bad_runs, chance_of_slowness
@@ -28,38 +30,100 @@ class Suspect:
     is_fitful: bool = False
 
 
+class _Score(NamedTuple):
+    """How many of a host's groups are bad, and how many it has."""
+
+    bad: int
+    groups: int
+
+
+class _Suspicions:
+    """The hosts with bad groups, as those of blamed hosts are taken out.
+
+    Hosts with one score are equally unlikely, and scores are few. So finding the worst host weighs
+    each score, and not each of a large fleet's hosts again.
+    """
+
+    def __init__(self, groups: Sequence[Group]) -> None:
+        # Dictionaries serve as sets that keep their order.
+        self.record = {host: dict.fromkeys(own) for host, own in by_host(groups).items()}
+        self._bad_count = Counter(host for group in bad_among(groups) for host in group.hosts)
+        self._fleet = _Score(len(bad_among(groups)), len(groups))
+        self._hosts: dict[_Score, list[str]] = {}
+        """For each score its hosts, sorted."""
+        self._enter(self._bad_count)
+
+    def worst(self, noise: Noise) -> tuple[str, float] | None:
+        """The host whose bad runs are least likely luck and are beyond noise, with that chance."""
+        chances = {score: self._chance(score) for score in self._hosts}
+        ranked = sorted(
+            (chance, -score.bad, score) for score, chance in chances.items() if chance is not None
+        )
+        for (chance, _), tied in groupby(ranked, lambda entry: entry[:2]):
+            firsts = [host for *_, score in tied if (host := self._first(score, noise))]
+            if firsts:
+                return min(firsts), chance
+        return None
+
+    def take_out(self, groups: Sequence[Group]) -> None:
+        hosts = {host for group in groups for host in group.hosts}
+        for host in hosts:
+            self._drop(host)
+        bad = bad_among(groups)
+        self._fleet = _Score(self._fleet.bad - len(bad), self._fleet.groups - len(groups))
+        for group in groups:
+            for host in group.hosts:
+                del self.record[host][group]
+        for group in bad:
+            self._bad_count.subtract(group.hosts)
+        self._enter(hosts)
+
+    def _score(self, host: str) -> _Score:
+        return _Score(self._bad_count[host], len(self.record[host]))
+
+    def _enter(self, hosts: Iterable[str]) -> None:
+        for host in hosts:
+            score = self._score(host)
+            if score.bad >= 2 or 0 < score.bad == score.groups:
+                insort(self._hosts.setdefault(score, []), host)
+
+    def _drop(self, host: str) -> None:
+        score = self._score(host)
+        hosts = self._hosts.get(score, [])
+        place = bisect_left(hosts, host)
+        if hosts[place : place + 1] == [host]:
+            del hosts[place]
+            if not hosts:
+                del self._hosts[score]
+
+    def _chance(self, score: _Score) -> float | None:
+        """None if such a score accuses nobody."""
+        bad, count = score
+        chance = chance_of_bad_runs(bad, count, self._fleet.bad - bad, self._fleet.groups - count)
+        is_mostly_bad = 2 * bad > count and chance < 0.05
+        is_accusing = bad == count or is_mostly_bad or chance * len(self.record) < RARE
+        return chance if is_accusing else None
+
+    def _first(self, score: _Score, noise: Noise) -> str | None:
+        """By name. A host that noise explains is dropped, until its score changes."""
+        while score in self._hosts:
+            host = self._hosts[score][0]
+            if not noise.explains(list(self.record[host]), len(self.record)):
+                return host
+            self._drop(host)
+        return None
+
+
 def blame_hosts(groups: Sequence[Group], noise: Noise) -> Iterator[Suspect]:
     """Takes out the host whose share of bad runs is least likely luck, and repeats."""
-    # Dictionaries serve as sets that keep their order.
-    record = {host: dict.fromkeys(own) for host, own in by_host(groups).items()}
-    bad_count = Counter(host for group in bad_among(groups) for host in group.hosts)
-    fleet_size = len(groups)
-    fleet_bad = len(bad_among(groups))
-    while True:
-        chances = {}
-        for host, bad in bad_count.items():
-            count = len(record[host])
-            if bad >= 2 or 0 < bad == count:
-                chance = chance_of_bad_runs(bad, count, fleet_bad - bad, fleet_size - count)
-                is_mostly_bad = 2 * bad > count and chance < 0.05
-                if bad == count or is_mostly_bad or chance * len(record) < RARE:
-                    chances[host] = chance
-        ranked = sorted(chances, key=lambda host: (chances[host], -bad_count[host], host))
-        beyond_noise = (h for h in ranked if not noise.explains(list(record[h]), len(record)))
-        worst = next(beyond_noise, None)
-        if worst is None:
-            return
+    suspicions = _Suspicions(groups)
+    record = suspicions.record
+    while found := suspicions.worst(noise):
+        worst, chance = found
         own = list(record[worst])
         inseparable = [host for host in own[0].hosts if record[host] == record[worst]]
-        chance = min(1, chances[worst] * len(record))
-        yield Suspect("host", sorted(inseparable, key=natural), own, chance)
-        fleet_size -= len(own)
-        for group in own:
-            for host in group.hosts:
-                del record[host][group]
-        for group in bad_among(own):
-            fleet_bad -= 1
-            bad_count.subtract(group.hosts)
+        yield Suspect("host", sorted(inseparable, key=natural), own, min(1, chance * len(record)))
+        suspicions.take_out(own)
 
 
 def fitful_hosts(groups: Sequence[Group]) -> Iterator[Suspect]:

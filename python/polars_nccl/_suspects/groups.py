@@ -3,9 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import median
 
 from polars_nccl._base.hosts import natural
+
+
+class Hosts(tuple[str, ...]):
+    """A run's hosts. Each of them looks the run up, so with thousands the hash must be kept."""
+
+    @cached_property
+    def _hash(self) -> int:
+        return super().__hash__()
+
+    def __hash__(self) -> int:
+        return self._hash
 
 
 @dataclass(slots=True, eq=False)

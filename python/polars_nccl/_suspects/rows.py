@@ -33,6 +33,8 @@ SCHEMA = pl.Schema(
         "retests": pl.List(pl.String),
     }
 )
+# Each is as large as the run that was bad, so all of a large run's would take its square.
+_MOST_RETESTS = 64
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -172,7 +174,7 @@ def _retests(suspect: Suspect, partners: Iterator[str], set_size: int) -> list[s
     """Each doubtful host with good partners of its own, in a set of the size that was bad."""
     if suspect.kind == "link":
         return [compress(suspect.hosts)]
-    hosts = suspect.hosts
+    hosts = suspect.hosts[:_MOST_RETESTS]
     if suspect.is_island:
         hosts = hosts[:2]
     elif len(hosts) == 1:

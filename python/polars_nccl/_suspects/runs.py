@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 
 import polars as pl
 
@@ -11,7 +12,7 @@ from polars_nccl._data.labels import resolve_all, result_names
 from polars_nccl._data.launches import LAUNCH
 from polars_nccl._data.tools import TOOL
 from polars_nccl._perf.results import MODES, USUAL, read_results
-from polars_nccl._suspects.groups import Run
+from polars_nccl._suspects.groups import Hosts, Run
 from polars_nccl._suspects.speeds import speeds
 from polars_nccl._suspects.strata import Stratum, stratum_of
 
@@ -153,7 +154,9 @@ def _in_usual_stratum(
 def _runs(launches: pl.DataFrame) -> list[Run]:
     fields = ["time", "is_dated", "failure", "has_failed", "died_early"]
     fields += ["speed", "busbw_gbs", "delay", "latency_us"]
-    hosts = map(tuple, launches["hosts"].to_list())
+    # Equal sets become one object, which need not be compared name by name.
+    shared = cache(Hosts)
+    hosts = (shared(tuple(names)) for names in launches["hosts"].to_list())
     return list(map(Run, hosts, *(launches[name].to_list() for name in fields)))
 
 

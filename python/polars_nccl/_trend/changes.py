@@ -11,7 +11,7 @@ from polars_nccl._data.launches import LAUNCH
 from polars_nccl._data.schemas import Wanted, merged
 from polars_nccl._perf import circumstances
 from polars_nccl._perf.results import Results
-from polars_nccl._trend.cuts import Integers
+from polars_nccl._trend.levels import Integers
 from polars_nccl._trend.nights import Calendar
 
 COLUMNS: Wanted = merged(
@@ -147,20 +147,29 @@ def _of_topologies(
         dated = files.join_asof(calendar.nights, on="value", strategy="nearest", tolerance="12h")
     else:
         return
+    facts = _topology_facts(topologies, dated.join(nights, "night", "semi"), calendar, labels)
     for test_id in nights["test_id"].unique():
         keys = calendar.tests.row(test_id, named=True)
-        alike = [
-            pl.col(name).is_null() | pl.col(name).eq_missing(keys[name])
-            for name in labels
-            if name in keys
-        ]
-        own = topologies.lazy().filter(pl.lit(value=True), *alike)
-        for item, name in _TOPOLOGY_FACTS.items():
-            value = pl.col(name).cast(pl.String)
-            if topologies.schema[name] == pl.List:
-                value = pl.col(name).cast(pl.List(pl.String)).list.unique().list.sort()
-                value = value.list.join(",")
-            values = own.select(
-                "file_id", test_id=pl.lit(test_id, pl.Int64), item=pl.lit(item), value=value
-            )
-            yield values.join(dated.lazy().select("file_id", "night"), "file_id")
+        values = {name: pl.col("keys").struct[name] for name in labels if name in keys}
+        alike = [value.is_null() | value.eq_missing(keys[name]) for name, value in values.items()]
+        own = facts.lazy().filter(pl.lit(value=True), *alike)
+        yield own.with_columns(test_id=pl.lit(test_id, pl.Int64))
+
+
+def _topology_facts(
+    topologies: pl.DataFrame, dated: pl.DataFrame, calendar: Calendar, labels: Sequence[str]
+) -> pl.DataFrame:
+    """Each `night`, `item` and `value` once, however many machines show it and tests ask for it.
+
+    `keys` holds the labels that tell tests apart.
+    """
+    telling = [name for name in labels if name in calendar.tests.columns]
+    keys = {"keys": pl.struct(telling)} if telling else {}
+    parts = []
+    for item, name in _TOPOLOGY_FACTS.items():
+        value = pl.col(name).cast(pl.String)
+        if topologies.schema[name] == pl.List:
+            value = pl.col(name).cast(pl.List(pl.String)).list.unique().list.sort().list.join(",")
+        parts.append(topologies.select("file_id", item=pl.lit(item), value=value, **keys))
+    facts = pl.concat(parts).join(dated.select("file_id", "night"), "file_id")
+    return facts.drop("file_id").unique()

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
 from polars_nccl._trend import cuts
+from polars_nccl._trend.cells import typical, usable_cells
 from polars_nccl._trend.nights import Series
-from polars_nccl._trend.steps import Step, typical, usable_cells
+from polars_nccl._trend.steps import Step
 
 _RISE_DEVIATIONS = 3
 _MOST_RISEN_NIGHTS = 5
@@ -18,15 +18,16 @@ _MOST_RISEN_NIGHTS = 5
 def curves_of(series: Series, steps: Sequence[Step]) -> Iterator[pl.DataFrame]:
     """A curve for each range of sizes that stepped, or else one for all sizes."""
     ranges = {step.cells.any(axis=0).tobytes(): step.cells for step in steps}
+    nights = np.array([step.night for step in steps], np.intp)
+    stepped = np.array([step.cells for step in steps], bool).reshape(-1, *series.times.shape[1:])
     for cells in list(ranges.values()) or [usable_cells(series.times)]:
-        values = typical(series.times, cells)
+        values = typical(series.times[:, cells])
         places = np.flatnonzero(~np.isnan(values))
-        starts = {step.night for step in steps if (step.cells & cells).any()}
-        levels = np.empty(len(places))
-        for start, stop in pairwise([0, *sorted(starts), len(values)]):
-            is_within = (places >= start) & (places < stop)
-            if is_within.any():
-                levels[is_within] = np.median(values[places[is_within]])
+        starts = np.unique(nights[stepped[:, cells].any(axis=1)])
+        points = pl.DataFrame(
+            {"value": values[places], "level": np.searchsorted(starts, places, "right")}
+        )
+        levels = points.select(pl.median("value").over("level")).to_series().to_numpy()
         sizes = series.sizes[cells.any(axis=0)]
         curve = {
             "night": series.nights[places],
@@ -48,7 +49,7 @@ class Rise:
 
 def last_rise(series: Series, steps: Sequence[Step], margin: float) -> Rise | None:
     start = max((step.night for step in steps), default=0)
-    values = typical(series.times, usable_cells(series.times))[start:]
+    values = typical(series.times[:, usable_cells(series.times)])[start:]
     values = values[~np.isnan(values)]
     limit = max(margin, _RISE_DEVIATIONS * cuts.noise_of(values))
     for count in range(min(_MOST_RISEN_NIGHTS, len(values) - cuts.LASTING), 0, -1):

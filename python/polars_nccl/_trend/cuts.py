@@ -5,7 +5,6 @@ so that no step is left to pass for noise. Then the weakest is dropped, again an
 that remain stand out from the noise around the levels.
 """
 
-import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,8 +13,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.intp]
+from polars_nccl._trend.levels import LEAST_NOISE, Floats, Integers, Jumps, Levels
+
+Marks = NDArray[np.bool_]
 
 LASTING = 3
 """The nights that make a level."""
@@ -23,12 +23,8 @@ FEWEST_NIGHTS = 2 * LASTING
 
 _ODD_DEVIATIONS = 4
 _PROPOSAL_DEVIATIONS = 3.5
-# Times are printed with few digits, so a quiet track can seem to have no noise at all.
-_LEAST_NOISE = 0.002
-_MOST_CORRELATION = 0.85
 # The median distance between two draws from the standard normal distribution.
 _MEDIAN_DISTANCE = 0.954
-_CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +40,7 @@ class Track:
     def places(self, nights: Collection[int]) -> list[int]:
         """Where in `values` the levels that begin on these nights do."""
         places = np.searchsorted(self.nights, list(nights)).tolist()
-        return sorted({place for place in places if 0 < place < len(self.values)})
+        return sorted({*places} - {0, len(self.values)})
 
 
 def track_of(values: Floats, margin: float) -> Track:
@@ -69,68 +65,12 @@ def track_of(values: Floats, margin: float) -> Track:
 
 def noise_of(values: Floats) -> float:
     if len(values) < 2:
-        return _LEAST_NOISE
-    return max(float(np.median(np.abs(np.diff(values)))) / _MEDIAN_DISTANCE, _LEAST_NOISE)
+        return LEAST_NOISE
+    return max(float(np.median(np.abs(np.diff(values)))) / _MEDIAN_DISTANCE, LEAST_NOISE)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Jump:
-    """The difference between two neighbouring levels."""
-
-    shift: float
-    error: float
-    freedom: float
-    support: int
-    """How many nights lie nearer to their own level than to the other, on the side with fewer."""
-
-    @property
-    def p(self) -> float:
-        # Loaded only now, because it takes as long as Polars.
-        from scipy.special import stdtr
-
-        return float(2 * stdtr(self.freedom, -abs(self.shift) / self.error))
-
-    @property
-    def reach(self) -> float:
-        """Half the width of the confidence interval."""
-        from scipy.special import stdtrit
-
-        return float(self.error * stdtrit(self.freedom, (1 + _CONFIDENCE) / 2))
-
-
-def jumps_at(track: Track, places: Sequence[int]) -> dict[int, Jump]:
-    """The jump at each place. Noise that lasts from night to night widens its error."""
-    levels = np.split(track.values, places)
-    residuals = np.concatenate([level - level.mean() for level in levels])
-    count = len(residuals)
-    freedom = max(count - len(levels), 1)
-    squares = max(float(residuals @ residuals), freedom * _LEAST_NOISE**2)
-    measured = float(residuals[1:] @ residuals[:-1]) / squares
-    # Fitted levels soak up some of the correlation, the more so as their cuts were chosen to.
-    bias = (2 * len(places) + 1) * (1 + 2 * max(measured, 0)) / count
-    correlation = min(max(measured + min(bias, 0.25), 0), _MOST_CORRELATION)
-
-    def variance_of_mean(level: Floats) -> float:
-        variance = max(squares / freedom, float(level.var()))
-        lags = np.arange(1, len(level))
-        inflation = 1 + 2 * float((1 - lags / len(level)) @ correlation**lags)
-        return variance * inflation / len(level)
-
-    jumps = {}
-    for place, (before, after) in zip(places, pairwise(levels), strict=True):
-        shift = float(after.mean() - before.mean())
-        middle = before.mean() + shift / 2
-        support = min(
-            np.count_nonzero((middle - before) * shift > 0),
-            np.count_nonzero((after - middle) * shift > 0),
-        )
-        jumps[place] = Jump(
-            shift=shift,
-            error=math.sqrt(variance_of_mean(before) + variance_of_mean(after)),
-            freedom=max(freedom * (1 - correlation) / (1 + correlation), min(freedom, 8)),
-            support=int(support),
-        )
-    return jumps
+def jumps_at(track: Track, places: Sequence[int]) -> Jumps:
+    return Levels(track.values, places).jumps()
 
 
 def find_cuts(track: Track, known: Collection[int], margin: float, alpha: float) -> list[int]:
@@ -139,29 +79,50 @@ def find_cuts(track: Track, known: Collection[int], margin: float, alpha: float)
     Levels differ by `margin` at least. A flat track gets a cut with a chance of about `alpha`.
     """
     fixed = track.places(known)
-    count = len(track.values)
-    free = _proposals(track, fixed, margin)
-    while free:
-        for number, place in enumerate(free):
-            others = [0, *fixed, *free[:number], *free[number + 1 :], count]
-            start = max(other for other in others if other < place)
-            stop = min(other for other in others if other > place)
-            free[number] = start + best_place(track.values[start:stop])
-        places = sorted([*fixed, *free])
-        jumps = jumps_at(track, places)
-        doubtful = []
-        for place in free:
-            jump = jumps[place]
-            tries = count - FEWEST_NIGHTS + 1
-            # A short level may be a run of odd nights, and one in the middle could lie anywhere.
-            odd_run = track.odd_share**jump.support * (tries if len(places) > 1 else 1)
-            is_luck = max(jump.p * tries, odd_run) > alpha
-            if is_luck or abs(jump.shift) < margin or jump.support < LASTING:
-                doubtful.append(place)
-        if not doubtful:
+    proposed = _proposals(track, fixed, margin)
+    if not proposed:
+        return []
+    levels = Levels(track.values, sorted([*fixed, *proposed]))
+    is_free = np.isin(levels.bounds, proposed)
+    is_stale = is_free.copy()
+    while is_free.any():
+        is_stale = _place_again(track, levels, is_stale, is_free)
+        jumps = levels.jumps()
+        doubtful = np.flatnonzero(is_free[1:-1] & _are_doubtful(track, jumps, margin, alpha))
+        if len(doubtful) == 0:
             break
-        free.remove(min(doubtful, key=lambda place: abs(jumps[place].shift) / jumps[place].error))
-    return sorted(int(track.nights[place]) for place in free)
+        weakest = 1 + int(doubtful[jumps.strengths[doubtful].argmin()])
+        levels.remove(weakest)
+        is_stale[[weakest - 1, weakest + 1]] = True
+        is_free, is_stale = np.delete(is_free, weakest), np.delete(is_stale, weakest)
+    return [int(night) for night in track.nights[levels.bounds[is_free]]]
+
+
+def _place_again(track: Track, levels: Levels, is_stale: Marks, is_free: Marks) -> Marks:
+    """Moves each free bound to its best place, from left to right, and tells which are stale then.
+
+    A bound is *stale* if a neighbour has changed since it was placed. No other would move.
+    """
+    waiting = np.flatnonzero(is_stale & is_free)[::-1].tolist()
+    is_left_stale = np.zeros_like(is_stale)
+    while waiting:
+        bound = waiting.pop()
+        start, place, stop = levels.bounds[bound - 1 : bound + 2]
+        best = start + best_place(track.values[start:stop])
+        if best != place:
+            levels.move(bound, best)
+            is_left_stale[bound - 1] = True
+            if is_free[bound + 1] and not is_stale[bound + 1]:
+                waiting.append(bound + 1)
+    return is_left_stale
+
+
+def _are_doubtful(track: Track, jumps: Jumps, margin: float, alpha: float) -> Marks:
+    tries = len(track.values) - FEWEST_NIGHTS + 1
+    # A short level may be a run of odd nights, and one in the middle could lie anywhere.
+    odd_runs = track.odd_share**jumps.supports * (tries if len(jumps.places) > 1 else 1)
+    is_luck = jumps.may_be_luck(alpha / tries) | (odd_runs > alpha)
+    return is_luck | (np.abs(jumps.shifts) < margin) | (jumps.supports < LASTING)
 
 
 def best_place(values: Floats) -> int:

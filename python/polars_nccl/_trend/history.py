@@ -11,17 +11,19 @@ import polars as pl
 from typing_extensions import Unpack
 
 from polars_nccl._base.errors import InputError
+from polars_nccl._base.groups import grouped
 from polars_nccl._base.text import counted, listed, printable
 from polars_nccl._data.dataset import Dataset, ScanOptions
 from polars_nccl._data.labels import as_list, resolve_all, result_names
 from polars_nccl._data.launches import LAUNCH
 from polars_nccl._perf.results import Perf, Results, load, of_frame, read_results
 from polars_nccl._trend import changes, words
+from polars_nccl._trend.cells import usable_cells
 from polars_nccl._trend.curves import curves_of, last_rise
 from polars_nccl._trend.cuts import FEWEST_NIGHTS
 from polars_nccl._trend.nights import OWN_TIME, PLACEMENTS, Calendar, Series, calendar_of, series_of
 from polars_nccl._trend.outcomes import Outcomes, outcomes_of
-from polars_nccl._trend.steps import Step, find_steps, usable_cells
+from polars_nccl._trend.steps import Step, find_steps
 
 MARGIN = 0.03
 COLUMNS = changes.COLUMNS
@@ -243,6 +245,7 @@ def _of_failures(
 ) -> list[_Finding]:
     """The tests that have come to fail, unless a regression on that night tells of it."""
     findings = []
+    steps_of = grouped(steps, lambda step: step.surroundings.test_id)
     for test_id, own in outcomes.items():
         place = own.failing_since(_FAILURES_ALPHA / len(outcomes))
         if place is None:
@@ -250,8 +253,7 @@ def _of_failures(
         before, after = own.nights[:place], own.nights[place:]
         is_told = any(
             step.figures["regression"] and before[-1] <= step.night <= after[1]
-            for step in steps
-            if step.surroundings.test_id == test_id
+            for step in steps_of.get(test_id, [])
         )
         if is_told:
             continue

@@ -16,7 +16,7 @@ from polars_nccl._data.labels import resolve, resolve_all
 from polars_nccl._data.launches import LAUNCH, same_spelling
 from polars_nccl._data.tools import with_implied_times
 from polars_nccl._perf.results import Results, launch_keys, with_modes
-from polars_nccl._trend.cuts import Floats, Integers
+from polars_nccl._trend.levels import Floats, Integers
 from polars_nccl._trend.order import nights_of
 
 PLACEMENTS = {"out_of_place": "time_us", "in_place": "in_place_time_us"}

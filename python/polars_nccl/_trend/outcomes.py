@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from polars_nccl._trend import cuts
-from polars_nccl._trend.cuts import Integers
+from polars_nccl._trend.levels import Integers
 from polars_nccl._trend.nights import Calendar
 
 # The rise in the share of failed launches that matters.
@@ -73,20 +73,30 @@ def outcomes_of(calendar: Calendar) -> dict[int, Outcomes]:
     )
     totals = counts.group_by("test_id").agg(pl.sum("launches", "failed"))
     never_passed = set(totals.filter(pl.col("failed") == pl.col("launches"))["test_id"])
-    keys = calendar.tests.rows()
-    vague = [test_id for test_id in never_passed if None in keys[test_id]]
-    outcomes = {}
+    # A key such as `hosts` holds a list, which cannot be looked up.
+    keys = [
+        tuple(None if key is None else repr(key) for key in row) for row in calendar.tests.rows()
+    ]
+    vague = {keys[test_id]: test_id for test_id in never_passed if None in keys[test_id]}
+    gaps = {tuple(value is None for value in own) for own in vague}
+    members = set()
     for test_id, own in enumerate(keys):
-        members = [test_id]
-        for other in vague:
-            pairs = zip(keys[other], own, strict=True)
-            if all(theirs is None or theirs == ours for theirs, ours in pairs):
-                members.append(other)
-        nightly = counts.filter(pl.col("test_id").is_in(members)).group_by("night").sum()
-        nightly = nightly.sort("night").cast(pl.Int64)
-        outcomes[test_id] = Outcomes(
-            nights=nightly["night"].to_numpy(),
-            launches=nightly["launches"].to_numpy(),
-            failed=nightly["failed"].to_numpy(),
+        members.add((test_id, test_id))
+        for gap in gaps:
+            blurred = tuple(None if lacks else value for value, lacks in zip(own, gap, strict=True))
+            members.add((test_id, vague.get(blurred, test_id)))
+    nightly = (
+        pl.DataFrame(list(members), {"of": pl.Int64, "test_id": pl.Int64}, orient="row")
+        .join(counts, "test_id")
+        .group_by("of", "night")
+        .agg(pl.sum("launches", "failed").cast(pl.Int64))
+        .sort("of", "night")
+    )
+    return {
+        own["of"][0]: Outcomes(
+            nights=own["night"].to_numpy(),
+            launches=own["launches"].to_numpy(),
+            failed=own["failed"].to_numpy(),
         )
-    return outcomes
+        for own in nightly.partition_by("of")
+    }

@@ -5,7 +5,10 @@ import pytest
 from scipy import signal, stats
 
 from polars_nccl._trend import cuts
+from polars_nccl._trend.cells import typical
 from polars_nccl._trend.history import _TIMES_ALPHA, MARGIN
+from polars_nccl._trend.levels import Levels
+from polars_nccl._trend.medians import Medians
 from polars_nccl._trend.steps import find_steps
 
 LIMIT = np.log1p(MARGIN)
@@ -81,3 +84,40 @@ def test_without_lasting_noise_the_interval_is_students():
     jump = cuts.jumps_at(cuts.track_of(np.concatenate([before, after]), LIMIT), [20])[20]
     interval = stats.ttest_ind(after, before).confidence_interval()
     assert (jump.shift - jump.reach, jump.shift + jump.reach) == pytest.approx(interval)
+
+
+def test_levels_that_were_edited_are_as_if_fitted_anew():
+    rng = np.random.default_rng(7)
+    values = np.cumsum(rng.normal(0, 0.02, 100))
+    levels = Levels(values, range(10, 100, 10))
+    while len(levels.bounds) > 3:
+        bound = rng.integers(1, len(levels.bounds) - 1)
+        levels.move(bound, rng.integers(levels.bounds[bound - 1] + 1, levels.bounds[bound + 1]))
+        levels.remove(rng.integers(1, len(levels.bounds) - 1))
+        edited, anew = levels.jumps(), Levels(values, levels.bounds[1:-1]).jumps()
+        means = [level.mean() for level in np.split(values, edited.places)]
+        assert edited.shifts == pytest.approx(np.diff(means))
+        assert edited.errors == pytest.approx(anew.errors)
+        assert edited.supports.tolist() == anew.supports.tolist()
+
+
+@pytest.mark.parametrize("rows", [1, 2, 16, 37])
+def test_the_median_of_a_stretch_is_numpys(rows):
+    rng = np.random.default_rng(8)
+    values = rng.choice([np.nan, *rng.normal(size=5)], (rows, 200))
+    starts, stops = np.sort(rng.integers(0, rows + 1, (2, 200)), axis=0)
+    stretches = [own[start:stop] for own, start, stop in zip(values.T, starts, stops, strict=True)]
+    present = [stretch[~np.isnan(stretch)] for stretch in stretches]
+    expected = [np.median(own) if len(own) else np.nan for own in present]
+    np.testing.assert_array_equal(Medians(values).medians(starts, stops), expected)
+
+
+@pytest.mark.parametrize(("nights", "cells"), [(100, 5), (12, 200)])
+def test_missing_cells_leave_the_levels_of_a_plain_least_squares_fit(nights, cells):
+    rng = np.random.default_rng(1)
+    times = rng.normal(0, 0.1, (nights, cells)) + rng.normal(5, 3, cells)
+    times[:, 1:][rng.random((nights, cells - 1)) < 0.3] = np.nan
+    night, cell = np.nonzero(~np.isnan(times))
+    design = np.hstack([np.eye(nights)[night], np.eye(cells)[cell]])
+    fit = np.linalg.lstsq(design, times[night, cell], rcond=None)[0]
+    assert typical(times) == pytest.approx(fit[:nights] + fit[nights:].mean(), abs=1e-8)

@@ -1,4 +1,7 @@
-"""`python -m benches [NAME…]` runs the named benchmarks, or all of them."""
+"""`python -m benches [NAME…]` runs the named benchmarks, or all of them.
+
+`growth:CASE` runs those of its cases whose names begin so.
+"""
 
 import sys
 import tempfile
@@ -17,9 +20,12 @@ NAMES = [
     "suspects",
     "trend",
     "cores",
+    # Last, since it ends the run if a command misses its limit.
+    "growth",
 ]
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or NAMES:
+    for choice in sys.argv[1:] or NAMES:
+        name, *only = choice.split(":", 1)
         with tempfile.TemporaryDirectory() as folder:
-            import_module(f"benches.{name}").run(Path(folder))
+            import_module(f"benches.{name}").run(Path(folder), *only)

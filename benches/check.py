@@ -36,15 +36,10 @@ def check(folder: Path) -> None:
 
 def _measure(form: str, write: Callable[..., Path], folder: Path, ranks: int) -> None:
     full = write(folder / "full", ranks=ranks, calls=_CALLS, stuck_rank=_STUCK_RANK)
-    tenth = write(folder / "tenth", ranks=ranks // 10, calls=_CALLS, stuck_rank=_STUCK_RANK)
-    tenth_seconds = seconds(partial(check, tenth), 2)
-    full_seconds = seconds(partial(check, full), 2)
+    duration = seconds(partial(check, full), 2)
     peak = megabytes(partial(check, full))
-    growth = full_seconds / tenth_seconds
-    print(f"check of {ranks:,} ranks as {form}: {full_seconds:.1f} s")
-    print(f"    peak memory {peak:,.0f} MB; {growth:.1f} times as long as for a tenth", flush=True)
+    print(f"check of {ranks:,} ranks as {form}: {duration:.1f} s, peak memory {peak:,.0f} MB")
     shutil.rmtree(full)
-    shutil.rmtree(tenth)
 
 
 def run(folder: Path, ranks: int = 16_384) -> None:

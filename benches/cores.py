@@ -24,13 +24,13 @@ def mixed_fleet(folder: Path) -> Path:
 
 
 def run(folder: Path) -> None:
-    def ingest(source: Path, threads: int, copies: int = 1, repeats: int = 3) -> float:
+    def ingest(source: Path, threads: int, copies: int = 1) -> float:
         output = folder / "archives"
         archives = [output / str(copy) for copy in range(copies)]
         limit = mock.patch.dict(os.environ, RAYON_NUM_THREADS=str(threads))
         with limit, ThreadPoolExecutor(copies) as pool:
             return seconds_afresh(
-                lambda: list(pool.map(pn.ingest, [source] * copies, archives)), output, repeats
+                lambda: list(pool.map(pn.ingest, [source] * copies, archives)), output, 3
             )
 
     cores = os.cpu_count() or 1
@@ -42,5 +42,5 @@ def run(folder: Path) -> None:
         one, every = ingest(source, 1), ingest(source, cores)
         ratio(f"ingest of {title} on {cores} cores", every, one, "on one")
         # Virtual cores share hardware, so even work with nothing in common does not scale fully.
-        ceiling = cores * one / ingest(source, 1, copies=cores, repeats=1)
+        ceiling = cores * one / ingest(source, 1, copies=cores)
         print(f"    {cores} separate ingests at once, a core each, reach {ceiling:.1f} times")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from benches.measure import compare, report_command, seconds
+from benches.measure import compare, report_command
 from benches.synthetic import debug_log
 from polars_nccl._data.dataset import Dataset
 
@@ -27,7 +27,7 @@ def plain_python(path: Path) -> dict[str, list[tuple[object, ...]]]:
     """What a script would do: one version's lines, and no frames at the end."""
     tables = defaultdict(list)
     made: Counter[tuple[str, str, str]] = Counter()
-    with path.open() as file:
+    with path.open(encoding="utf-8") as file:
         for number, line in enumerate(file, 1):
             if not (record := _RECORD.search(line)):
                 continue
@@ -53,10 +53,11 @@ def tables_of(path: Path) -> dict[str, pl.DataFrame]:
 
 def run(folder: Path) -> None:
     path = debug_log(folder / "job.log", 10**9)
-    theirs = {}
-    baseline = seconds(lambda: theirs.update({k: len(v) for k, v in plain_python(path).items()}), 1)
-    assert {name: frame.height for name, frame in tables_of(path).items()} == theirs
     tenth = debug_log(folder / "tenth.log", 10**8)
-    compare("a 1 GB debug log to its tables", tables_of, path, tenth, baseline, "plain Python")
+    theirs = {name: len(rows) for name, rows in plain_python(tenth).items()}
+    assert {name: frame.height for name, frame in tables_of(tenth).items()} == theirs
+    compare(
+        "a 1 GB debug log to its tables", tables_of, path, tenth, plain_python, "plain Python", 3
+    )
     report_command("its ingest", "ingest", path, "--to", folder / "archive")
     report_command("its check", "check", path)

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 import polars_nccl as pn
-from benches.measure import compare, seconds
+from benches.measure import compare
 
 Dump = dict[str, Any]
 
@@ -181,5 +181,5 @@ def run(folder: Path) -> None:
     tenth = write_job(folder / "tenth", ranks=32, entries=2000)
     expected = [e["collective_seq_id"] for dump in _unpickled(tenth) for e in dump["entries"]]
     assert calls(tenth)["seq"].to_list() == expected
-    baseline = seconds(lambda: with_pickle(full))
-    compare("320 dumps of 2,000 entries, every column", calls, full, tenth, baseline, "pickle.load")
+    title = "320 dumps of 2,000 entries, every column"
+    compare(title, calls, full, tenth, with_pickle, "pickle.load")

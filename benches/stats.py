@@ -34,7 +34,7 @@ def run(_: Path) -> None:
         (100 * _X.std(ddof=0) / _X.mean()).alias("cv"),
     ]
     for groups in (100, 250_000):
-        baseline = seconds(partial(aggregate, native, groups, _ROWS))
+        baseline = partial(aggregate, native, groups)
         title, work = f"stats in {groups:,} groups", partial(with_plugin, groups)
         ours = compare(title, work, _ROWS, _ROWS // 10, baseline, "Polars' own")
         gathering = seconds(partial(aggregate, [_X], groups, _ROWS))

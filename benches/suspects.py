@@ -5,7 +5,7 @@ from itertools import combinations
 from pathlib import Path
 
 import polars_nccl as pn
-from benches.measure import seconds
+from benches.measure import seconds, side_by_side
 from benches.synthetic import sweep
 
 
@@ -35,7 +35,7 @@ def run(folder: Path) -> None:
     logs = folder / "logs"
     planted = plant(logs)
     assert {(k, tuple(h)) for k, h in pn.suspects(logs).select("kind", "hosts").rows()} == planted
-    reading, ours = seconds(lambda: pn.scan(logs).collect()), seconds(lambda: pn.suspects(logs))
+    reading, ours = side_by_side(lambda: pn.scan(logs).collect(), lambda: pn.suspects(logs))
     print(
         f"suspects: {ours:.2f} s, {ours / reading:.1f} times the cost of reading ({reading:.2f} s)"
     )

@@ -71,8 +71,7 @@ def run(folder: Path) -> None:
     full, tenth = machines(folder / "full", 10_000), machines(folder / "tenth", 1000)
     expected = with_element_tree(full)
     assert inventory(full).select(list(expected[0])).to_dicts() == expected
-    baseline = seconds(lambda: with_element_tree(full))
-    compare("10,000 topologies", inventory, full, tenth, baseline, "ElementTree")
+    compare("10,000 topologies", inventory, full, tenth, with_element_tree, "ElementTree")
     topology = pn.Topology.read(full / "node00000.xml")
     print(f"paths of 8 GPUs and 8 NICs: {1e3 * seconds(topology.paths, 200):.2f} ms")
     graph_search()

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import polars_nccl as pn
-from benches.measure import seconds
+from benches.measure import side_by_side
 from benches.synthetic import sweep
 
 NIGHTS = 365
@@ -42,6 +42,7 @@ def run(folder: Path, launches: int = 1000) -> None:
     archive = plant(folder, launches)
     steps = pn.trend(archive, over="date")
     assert steps["at"].to_list() == [day(STEP_NIGHT)] * 3, steps
-    reading = seconds(lambda: pn.scan(archive).collect())
-    ours = seconds(lambda: pn.trend(archive, over="date"))
+    reading, ours = side_by_side(
+        lambda: pn.scan(archive).collect(), lambda: pn.trend(archive, over="date")
+    )
     print(f"trend: {ours:.2f} s, {ours / reading:.1f} times the cost of a scan ({reading:.2f} s)")

@@ -14,6 +14,9 @@ from polars_nccl._jobs.files import Files
 from polars_nccl._jobs.partition import Partition
 from polars_nccl._jobs.records import Clue, Rank, Record, Writer
 
+# A large job often lacks a few logs. The scraps of separate runs hardly add up to this share.
+_SHARE_OF_RANKS = 0.75
+
 
 def merge_strays(
     partition: Partition, records: Sequence[Record], groups: Sequence[Sequence[Rank]], files: Files
@@ -122,9 +125,12 @@ def _merge_with_nearest(
 
 
 def _merge_parts(partition: Partition, ranks: Sequence[Rank]) -> None:
-    """Parts of one job that got different ids hold each rank once between them."""
-    size = len(ranks)
-    agree_on_size = all(rank.nranks == size for rank in ranks)
-    if agree_on_size and {rank.rank for rank in ranks} == set(range(size)):
-        reason = "their stuck communicators hold each rank once between them"
+    """Parts of one job that got different ids hold most ranks between them, and none twice."""
+    sizes = {rank.nranks or 0 for rank in ranks}
+    if len(sizes) != 1:
+        return
+    [size] = sizes
+    numbers = {rank.rank for rank in ranks if rank.rank is not None and rank.rank < size}
+    if len(numbers) == len(ranks) and len(numbers) > _SHARE_OF_RANKS * size:
+        reason = "their stuck communicators hold most ranks between them, and none twice"
         partition.merge((rank.writer for rank in ranks), reason)

@@ -57,3 +57,14 @@ def test_hosts_that_each_made_an_id_are_one_job_whatever_their_files_are_called(
     # With a rank twice, they are the parts of several runs.
     write(tmp_path / name.format(3), start(0, 6, comm_id="0xb") + start(1, 6, comm_id="0xb"))
     assert "communicator_split" not in pn.check(tmp_path)["code"]
+
+
+@pytest.mark.parametrize(("logs", "is_one_job"), [(7, True), (6, False)])
+def test_pods_that_each_made_an_id_are_one_job_if_few_logs_are_missing(logs, is_one_job, tmp_path):
+    for rank in range(logs):
+        write(tmp_path / f"pod-{rank}x/output.log", start(rank, 8, comm_id=f"0xa{rank}"))
+    findings = pn.check(tmp_path).select("severity", "code", "host").rows()
+    if is_one_job:
+        assert findings == [("error", "communicator_split", None)]
+    else:
+        assert findings == [("warning", "rank_absent", None)] * logs

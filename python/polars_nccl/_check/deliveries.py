@@ -14,6 +14,7 @@ from polars_nccl._jobs.records import records_of
 from polars_nccl._perf import expected
 from polars_nccl._perf.expected import BASIS, EXPECTED
 from polars_nccl._perf.machine_files import XML_KINDS, Hardware, MachineFiles
+from polars_nccl._perf.results import Results
 
 # Below these the latency decides, which the model knows only roughly.
 _LEAST_BYTES = 32 << 20
@@ -22,13 +23,23 @@ _LEAST_BYTES_PER_RANK = 1 << 20
 _SIZE_RANGE = 4
 
 
-def deliveries(dataset: Dataset, evidence: Evidence, given: Hardware | None) -> Sequence[Delivery]:
-    """For each launch with an expectation, that of its largest sizes whose share is the median."""
+def read_measured(dataset: Dataset, given: Hardware | None, named: Sequence[str] = ()) -> Results:
+    """The results as `deliveries` takes them."""
+    return expected.read_expected(dataset, given, others={"perf": ["line"]}, named=named)
+
+
+def read_deliveries(
+    dataset: Dataset, evidence: Evidence, given: Hardware | None
+) -> Sequence[Delivery]:
     if given is None and not _may_have_graphs(dataset, evidence):
         return []
     # The first pass has told of the problems.
     dataset = replace(dataset, reporter=Reporter.silent())
-    results = expected.read_expected(dataset, given, others={"perf": ["line"]})
+    return deliveries(read_measured(dataset, given))
+
+
+def deliveries(results: Results) -> Sequence[Delivery]:
+    """For each launch with an expectation, that of its largest sizes whose share is the median."""
     if not expected.has_expected(results):
         return []
     size = pl.col("size_bytes")

@@ -13,12 +13,12 @@ from typing_extensions import Unpack
 
 from polars_nccl._base.storage import Location
 from polars_nccl._check import expectations, registry
-from polars_nccl._check.deliveries import deliveries
+from polars_nccl._check.deliveries import deliveries, read_deliveries
 from polars_nccl._check.evidence import Evidence, read_evidence
 from polars_nccl._check.expectations import Expectation, Trial, expectation_failed
 from polars_nccl._check.job import Job
 from polars_nccl._check.machine import Machine
-from polars_nccl._check.records import Launch
+from polars_nccl._check.records import Delivery, Launch
 from polars_nccl._check.result import SEVERITIES, Finding, table_of
 from polars_nccl._check.rule import Detector, Hit, Impact, Party, Rule, Subject, Tier
 from polars_nccl._check.rules.crashes import Crash, rule_crashed
@@ -26,6 +26,7 @@ from polars_nccl._data.dataset import Dataset, ScanOptions, Source
 from polars_nccl._jobs.names import JobLabels
 from polars_nccl._jobs.records import Place, records_of
 from polars_nccl._perf.expected import GivenTopology, given_hardware
+from polars_nccl._perf.results import Results
 
 _LOG = logging.getLogger("polars_nccl")
 _MAY_FOLLOW_FROM_A_CAUSE = (Tier.SYMPTOM, Tier.EFFECT, Tier.VERDICT)
@@ -64,11 +65,24 @@ def check(
     expected = [] if expect is None else expectations.read(expect, dataset.storage)
     given = given_hardware(topology, dataset)
     evidence = read_evidence(dataset, {expectation.table for expectation in expected})
+    return _findings(evidence, expected, read_deliveries(dataset, evidence, given))
+
+
+def check_measured(dataset: Dataset, expect: Location | None, results: Results) -> pl.DataFrame:
+    """As `check`, for a caller that has the results of `read_measured`, which are costly."""
+    expected = [] if expect is None else expectations.read(expect, dataset.storage)
+    evidence = read_evidence(dataset, {expectation.table for expectation in expected})
+    return _findings(evidence, expected, deliveries(results))
+
+
+def _findings(
+    evidence: Evidence, expected: Sequence[Expectation], delivered: Sequence[Delivery]
+) -> pl.DataFrame:
     names = _JobNames.of(evidence)
     findings = [_finding(job.name, own) for job in evidence.jobs for own in _judge_job(job)]
     for judged in _judge_hardware(evidence):
         findings.append(_finding(names.label_or_file(judged.hit.at), judged))
-    for delivery in deliveries(dataset, evidence, given):
+    for delivery in delivered:
         for judged in _judge(registry.OF_DELIVERIES, delivery, delivery):
             findings.append(_finding(names.of_row(delivery), judged))
     for command in evidence.commands:

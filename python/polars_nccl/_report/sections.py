@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from polars_nccl._data.dataset import Dataset
-from polars_nccl._perf.expected import read_expected
-from polars_nccl._perf.machine_files import Hardware
+from polars_nccl._perf.results import Results
 from polars_nccl._report import comparisons, drawing, last_calls, pairs, steps, variants
 from polars_nccl._report.analyses import Analyses
 from polars_nccl._report.curves import curve_points, expected_notes, plot_curves
@@ -40,11 +39,10 @@ class Gallery:
 
 
 def with_data(
-    dataset: Dataset, analyses: Analyses, line_labels: Sequence[str], given: Hardware | None
+    dataset: Dataset, analyses: Analyses, results: Results, line_labels: Sequence[str]
 ) -> list[Section]:
     """The sections whose plots have rows."""
     kinds = read_kinds(dataset)
-    results = read_expected(dataset, given, named=line_labels)
     points = curve_points(results, line_labels, keep_wrong=False)
     curves = plot_curves(points)
     bandwidth_caption = " ".join([_SPREAD, *expected_notes(results, curves)])

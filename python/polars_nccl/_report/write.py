@@ -13,8 +13,9 @@ from polars_nccl._base.extras import need
 from polars_nccl._base.files import replacing
 from polars_nccl._base.storage import Location
 from polars_nccl._base.text import counted, listed
+from polars_nccl._check.deliveries import read_measured
 from polars_nccl._check.result import findings_of
-from polars_nccl._check.run import check
+from polars_nccl._check.run import check_measured
 from polars_nccl._data.dataset import Dataset, ScanOptions, Source
 from polars_nccl._data.labels import as_list
 from polars_nccl._perf.expected import GivenTopology, given_hardware
@@ -102,9 +103,8 @@ def _page(
     files = dataset.collect({"files": ["kind", "location"]})["files"].drop_nulls("kind")
     launches = read_results(dataset, {}).launches.collect()
     line_labels = series_labels(launches, dataset.labels) if by is None else as_list(by)
-    findings = findings_of(
-        check(dataset, expect=expect, topology=given.topology if given else None)
-    )
+    results = read_measured(dataset, given, named=line_labels)
+    findings = findings_of(check_measured(dataset, expect, results))
     trend = find_trend(dataset, launches, as_list(by))
     analyses = Analyses(
         survey=fleet,
@@ -120,7 +120,7 @@ def _page(
     from polars_nccl._report import sections
 
     gallery = sections.arrange(
-        sections.with_data(dataset, analyses, line_labels, given), statements
+        sections.with_data(dataset, analyses, results, line_labels), statements
     )
     return Page(
         title=_title(files),

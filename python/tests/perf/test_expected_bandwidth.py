@@ -5,11 +5,13 @@ By NCCL's model, the rings of `four_gpus.xml` give 6 x 20 GB/s, and 12 GB/s with
 
 import random
 import re
+from unittest.mock import create_autospec
 
 import pytest
 
 import polars_nccl as pn
 from polars_nccl._perf import expected
+from polars_nccl._perf.machine_files import MachineFiles
 from tests.support import ROOT, with_wrong_results, write
 
 MACHINE = ROOT / "examples/topologies/four_gpus.xml"
@@ -250,6 +252,16 @@ def test_the_chart_and_the_report_draw_it(tmp_path, cli):
     assert cli("report", source, "--topology", MACHINE, "-o", tmp_path / "r.html").status == 0
     html = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert ("below_expected" in html, "Dashed" in html) == (True, True)
+
+
+def test_a_report_reads_the_machines_once_for_findings_and_charts(tmp_path, monkeypatch):
+    source = folder(tmp_path / "runs", {"a.log": run(), "a.xml": MACHINE.read_text()})
+    belongings = create_autospec(MachineFiles.belongings, side_effect=MachineFiles.belongings)
+    monkeypatch.setattr(MachineFiles, "belongings", belongings)
+    pn.write_report(source, tmp_path / "r.html")
+    html = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert ("below_expected" in html, "Dashed" in html) == (True, True)
+    assert belongings.call_count == 1
 
 
 def test_a_frame_cannot_take_a_topology(tmp_path):

@@ -8,6 +8,9 @@ import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from datetime import datetime, timezone
+from importlib.machinery import ModuleSpec
+from unittest.mock import Mock
 
 import polars as pl
 import pytest
@@ -167,6 +170,14 @@ def test_local_files_need_no_provider(tmp_path):
 ACCOUNT_KEY = base64.b64encode(b"dummy").decode()
 
 
+def other_clouds_at(store):
+    return {
+        "google_base_url": store.endpoint,
+        "azure_endpoint": store.endpoint,
+        "account_name": "dummy",
+    }
+
+
 @pytest.mark.parametrize(
     ("scheme", "fields", "proof"),
     [
@@ -178,19 +189,49 @@ ACCOUNT_KEY = base64.b64encode(b"dummy").decode()
 )
 def test_other_clouds(archived, monkeypatch, scheme, fields, proof):
     export(monkeypatch, {"google_bearer_token": "foreign", "azure_storage_token": "foreign"})
-    options = {
-        "google_base_url": archived.endpoint,
-        "azure_endpoint": archived.endpoint,
-        "account_name": "dummy",
-    }
     scan = pn.scan(
         f"{scheme}://test/archive",
-        storage_options=options,
+        storage_options=other_clouds_at(archived),
         credential_provider=lambda: (fields, None),
     )
     assert scan.collect().height == 2
     assert all(proof in str(request) for request in archived.requests)
     assert not any("foreign" in str(request) for request in archived.requests)
+
+
+def mock_module(monkeypatch, name):
+    """Stands in for a cloud's own library, which could ask the machine for its role."""
+    module = Mock(__spec__=ModuleSpec(name, None))
+    monkeypatch.setitem(sys.modules, name, module)
+    return module
+
+
+def google_provider(monkeypatch, expiry):
+    for name in ["google.auth", "google.auth.transport.requests"]:
+        mock_module(monkeypatch, name)
+    login = Mock(token="lent", expiry=datetime.fromtimestamp(expiry, timezone.utc))
+    mock_module(monkeypatch, "google").auth.default.return_value = login, "project"
+    return pl.CredentialProviderGCP()
+
+
+def azure_provider(monkeypatch, expiry):
+    mock_module(monkeypatch, "azure.identity")
+    credential = Mock()
+    credential.get_token.return_value = Mock(token="lent", expires_on=expiry)
+    return pl.CredentialProviderAzure(credential=credential)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "provider_of"), [("gs", google_provider), ("az", azure_provider)]
+)
+def test_polars_providers_for_other_clouds(archived, monkeypatch, scheme, provider_of):
+    scan = pn.scan(
+        f"{scheme}://test/archive",
+        storage_options=other_clouds_at(archived),
+        credential_provider=provider_of(monkeypatch, expiry=int(time.time()) + 3600),
+    )
+    assert scan.collect().height == 2
+    assert {request.headers["authorization"] for request in archived.requests} == {"Bearer lent"}
 
 
 def test_a_provider_may_itself_read_a_bucket(store):

@@ -17,7 +17,8 @@ from tests.support.s3 import KEY, SECRET
 
 RUNS, ARCHIVE = "s3://test/runs", "s3://test/archive"
 DEBUG_LOG = "n1:7:7 [0] NCCL INFO NCCL version 2.21.5+cuda12.4\n"
-IMPATIENT = {"timeout": "500ms", "max_retries": 0}
+# A busy machine may stall the mock for most of a second, which must not count as silence.
+IMPATIENT = {"timeout": "1500ms", "max_retries": 0}
 
 
 @pytest.fixture(autouse=True)
@@ -187,7 +188,7 @@ def test_an_explicit_azure_endpoint_and_signature_win(store, other, monkeypatch)
 def test_a_slow_download_arrives(store, round_trip, slow):
     def pieces(request, content):
         is_slow = request.method == "GET" and request.key.startswith(slow)
-        return trickle(content, count=12, pause=0.05) if is_slow else [content]
+        return trickle(content, count=18, pause=0.1) if is_slow else [content]
 
     store.pieces = pieces
     assert round_trip(RUNS, store.options | IMPATIENT) == 1
@@ -219,7 +220,7 @@ def test_a_slow_upload_arrives(store, round_trip, tmp_path):
     def slow_line(request):
         if len(request.body) > 1 << 18:
             large.append(request.key)
-            time.sleep(0.7)
+            time.sleep(1.7)
 
     store.intercept = slow_line
     rows = [(4 * number, 1 + number * 7919 % 100003 / 100) for number in range(1, 40000)]

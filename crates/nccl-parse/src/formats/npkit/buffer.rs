@@ -264,16 +264,7 @@ impl<'a> Buffer<'a> {
             return self.host_time(record);
         }
         let (line, trust) = basis?;
-        Some((line.time(self.reading(record)?), trust))
-    }
-
-    /// Like [`Self::time`], for a GPU's record on an anchored line.
-    #[inline(always)]
-    pub fn gpu_time(&self, record: Record, line: Line) -> Option<i64> {
-        if record.id() == self.cpu_sync {
-            return Some(self.host_time(record)?.0);
-        }
-        record.ticks().map(|ticks| line.time(ticks))
+        Some((line.time(record.ticks()?), trust))
     }
 
     #[inline(never)]

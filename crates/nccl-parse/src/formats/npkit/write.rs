@@ -53,20 +53,16 @@ fn fill_times(buffer: &Buffer, rows: Range<usize>, columns: &mut EventColumns, f
         let first_row = first_row + part.start - rows.start;
         let basis = buffer.basis(part.start, line);
         let records = || buffer.records[part.clone()].iter().map(Record::new);
-        // A loop for each case, so that none asks again for each record which case it is.
-        match (buffer.file.side, basis) {
-            (Side::Cpu, _) => {
+        match buffer.file.side {
+            // `Buffer::time` keeps this out of line, as few of a GPU's records need it.
+            Side::Cpu => {
                 let clocks = buffer.clocks;
                 columns
                     .time_ns
                     .fill(first_row, records().map(move |record| clocks.time_of(record)));
             }
-            (Side::Gpu, Some((line, _))) => {
-                let time = move |record| buffer.gpu_time(record, line);
-                columns.time_ns.fill(first_row, records().map(time));
-            }
-            (Side::Gpu, None) => {
-                let time = |record| Some(buffer.time(record, None)?.0);
+            Side::Gpu => {
+                let time = move |record| Some(buffer.time(record, basis)?.0);
                 columns.time_ns.fill(first_row, records().map(time));
             }
         }

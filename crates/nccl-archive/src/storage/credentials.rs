@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -192,12 +193,12 @@ impl CloudCredential for AzureCredential {
 /// A [`Renewer`], as one cloud's client asks it.
 pub(super) struct ForClient<Credential> {
     renewer: Arc<Renewer>,
-    convert: fn(Fields) -> Result<Credential, NoCredentials>,
+    credential: PhantomData<Credential>,
 }
 
-impl<Credential: CloudCredential> ForClient<Credential> {
+impl<Credential> ForClient<Credential> {
     pub fn new(renewer: &Arc<Renewer>) -> Self {
-        Self { renewer: Arc::clone(renewer), convert: Credential::of }
+        Self { renewer: Arc::clone(renewer), credential: PhantomData }
     }
 }
 
@@ -208,11 +209,11 @@ impl<Credential> fmt::Debug for ForClient<Credential> {
 }
 
 #[async_trait]
-impl<Credential: Send + Sync> object_store::CredentialProvider for ForClient<Credential> {
+impl<Credential: CloudCredential> object_store::CredentialProvider for ForClient<Credential> {
     type Credential = Credential;
 
     async fn get_credential(&self) -> object_store::Result<Arc<Credential>> {
         let credentials = self.renewer.get().await?;
-        Ok(Arc::new((self.convert)(credentials.fields)?))
+        Ok(Arc::new(Credential::of(credentials.fields)?))
     }
 }

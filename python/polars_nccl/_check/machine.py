@@ -106,7 +106,7 @@ class Machines:
 
     def by_shape(self) -> Iterator[Iterator[Machine]]:
         layouts = self._fleet.layouts
-        models = grouped(self._fleet.shapes, lambda shape: _model(layouts[shape[0].file_ids[0]]))
+        models = grouped(self._fleet.shapes, lambda shape: _model(layouts[shape[0].first_id]))
         for commonest, *others in models.values():
             yield map(self._machine, commonest)
             usual = self._usual(commonest, others)
@@ -132,12 +132,12 @@ class Machines:
         count = count_machines(commonest)
         if not 0 < sum(map(count_machines, others)) < count:
             return None
-        layout = self._fleet.layouts[commonest[0].file_ids[0]]
+        layout = self._fleet.layouts[commonest[0].first_id]
         return _Usual(machine=self._machine(commonest[0]), layout=layout, count=count)
 
     def _beside(self, usual: _Usual, shape: Kind) -> Iterator[Machine]:
         for build in shape:
-            found = between_layouts(usual.layout, self._fleet.layouts[build.file_ids[0]])
+            found = between_layouts(usual.layout, self._fleet.layouts[build.first_id])
             yield replace(
                 self._machine(build),
                 usual=usual.machine,
@@ -149,8 +149,8 @@ class Machines:
         files = zip(build.files, build.file_ids, strict=True)
         return Machine(
             files=[TopologyFile(file=file, file_id=file_id) for file, file_id in files],
-            nodes=records_of(Node, self._nodes[build.file_ids[0]]),
-            links=records_of(Link, self._links[build.file_ids[0]]),
+            nodes=records_of(Node, self._nodes[build.first_id]),
+            links=records_of(Link, self._links[build.first_id]),
         )
 
 

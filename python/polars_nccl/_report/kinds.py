@@ -40,7 +40,7 @@ def read_kinds(dataset: Dataset) -> Kinds:
         .filter(pl.col("elements") > 0)
     )
     kinds = fleet.Fleet({**tables, "topologies": topologies}).kinds()
-    firsts = [(kind[0].file_ids[0], fleet.count_machines(kind)) for kind in kinds]
+    firsts = [(kind[0].first_id, fleet.count_machines(kind)) for kind in kinds]
     samples = pl.DataFrame(firsts, {"file_id": pl.Int64, "machines": pl.Int64}, orient="row").join(
         topologies.select("file", "file_id", "elements"), "file_id", maintain_order="left"
     )

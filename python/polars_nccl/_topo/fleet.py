@@ -31,6 +31,10 @@ class Build:
     files: Sequence[str]
     file_ids: Sequence[int]
 
+    @property
+    def first_id(self) -> int:
+        return self.file_ids[0]
+
 
 Kind = Sequence[Build]
 """Builds of one shape, the commonest first."""
@@ -70,8 +74,7 @@ class Fleet:
             return shape_of(self.layouts[file_id]).key
 
         def key_of(build: Build) -> int:
-            own_id = build.file_ids[0]
-            return key_of_file(twins.get(own_id, own_id))
+            return key_of_file(twins.get(build.first_id, build.first_id))
 
         return sorted(grouped(self.builds, key_of).values(), key=count_machines, reverse=True)
 
@@ -83,7 +86,7 @@ class Fleet:
         if len(self.shapes) < 2:
             return self.shapes
         commonest, *others = self.shapes
-        usual = self.layouts[commonest[0].file_ids[0]]
+        usual = self.layouts[commonest[0].first_id]
         odd = [kind for shape in others for kind in self._parted(shape, usual)]
         return [commonest, *sorted(odd, key=count_machines, reverse=True)]
 
@@ -92,7 +95,7 @@ class Fleet:
             return [shape]
         own_ids: dict[Build, int] = {}
         for build in shape:
-            layout = self.layouts[build.file_ids[0]]
+            layout = self.layouts[build.first_id]
             if not layout.shares_bus_ids(usual):
                 own_ids[build] = digest(sorted(layout.bus_names))
         uses = Counter(own_ids.values())
@@ -116,10 +119,10 @@ def fleet_groups(dataset: Dataset) -> tuple[pl.DataFrame, pl.DataFrame]:
         return _matrix_groups(matrices.matrices_in(tables["paths"]))
     fleet = Fleet(tables)
     kinds = fleet.kinds()
-    usual = fleet.layouts[kinds[0][0].file_ids[0]]
+    usual = fleet.layouts[kinds[0][0].first_id]
     files = {own[0].fingerprint: [file for build in own for file in build.files] for own in kinds}
     found = {
-        build.fingerprint: between_layouts(usual, fleet.layouts[build.file_ids[0]])
+        build.fingerprint: between_layouts(usual, fleet.layouts[build.first_id])
         for build, *_ in kinds[1:]
     }
     return _groups(files), _changes(found)

@@ -6,11 +6,12 @@ import polars as pl
 import pytest
 from hypothesis import settings
 
+import polars_nccl as pn
 from polars_nccl._cli import main
 from tests.support import ROOT, log, need
 from tests.support.azurite import Azurite
 from tests.support.gcs import stand_in
-from tests.support.logins import forget_logins
+from tests.support.logins import ARCHIVE, RUNS, forget_logins
 from tests.support.mock_store import serve
 from tests.support.s3 import Server
 
@@ -71,6 +72,14 @@ def store(monkeypatch, tmp_path):
         store.put("runs/a.log", log())
         monkeypatch.setenv("AWS_ENDPOINT_URL", store.endpoint)
         yield store
+
+
+@pytest.fixture
+def archived(store):
+    """The same, with that log in `logins.ARCHIVE` too."""
+    pn.ingest(RUNS, ARCHIVE, storage_options=store.options)
+    store.requests.clear()
+    return store
 
 
 @pytest.fixture(scope="session")

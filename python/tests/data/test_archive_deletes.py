@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import pytest
 
 import polars_nccl as pn
-from tests.support import assert_plain_parquet_agrees, fleet, log, write
+from tests.support import assert_plain_parquet_agrees, fleet, log, two_nights, write
 from tests.support.loopback import flags, proxy, refusal
 
 DEAD_PART = "0123456789abcdef-fedcba9876543210.parquet"
@@ -26,12 +26,6 @@ def is_delete(request):
 
 def deny_deletes(request, forward):
     return refusal(403, "AccessDenied") if is_delete(request) else forward()
-
-
-def two_nights(runs, archive, **how):
-    for night in range(2):
-        pn.ingest(fleet(runs, 1, night), archive, **how)
-    return archive
 
 
 def own_files(part):

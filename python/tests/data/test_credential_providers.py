@@ -31,13 +31,6 @@ from tests.support.s3 import SECRET
 AT_COLLECT = (pn.StorageError, pl.exceptions.ComputeError)
 
 
-@pytest.fixture
-def archived(store):
-    pn.ingest(RUNS, ARCHIVE, storage_options=store.options)
-    store.requests.clear()
-    return store
-
-
 def test_every_function_asks_the_provider_once(store):
     store.put("topo.xml", (ROOT / "examples/topologies/four_gpus.xml").read_bytes())
     for use in [

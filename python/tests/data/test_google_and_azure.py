@@ -9,7 +9,7 @@ import pytest
 
 import polars_nccl as pn
 from polars_nccl._base.storage import Storage
-from tests.support import fleet, log
+from tests.support import fleet, log, two_nights
 from tests.support.azurite import ACCOUNT, CONTAINER
 from tests.support.gcs import TOKEN
 from tests.support.loopback import HOST, flags, proxy
@@ -21,11 +21,6 @@ DEBUG_LOG = "n1:7:7 [0] NCCL INFO NCCL version 2.21.5+cuda12.4\n"
 def times(source, options):
     perf = pn.scan(source, "perf", storage_options=options).collect()
     return sorted(perf.filter(size_bytes=1024)["time_us"])
-
-
-def two_nights(runs, archive, options):
-    for night in range(2):
-        pn.ingest(fleet(runs, 1, night), archive, storage_options=options)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +74,7 @@ def test_azures_emulator_switch(azure, tmp_path, monkeypatch):
     monkeypatch.setenv("AZURITE_BLOB_STORAGE_URL", f"http://{HOST}:{azure.port}")
     archive, options = azure.folder(), azure.options | {"use_emulator": True}
     del options["azure_storage_endpoint"]
-    two_nights(tmp_path, archive, options)
+    two_nights(tmp_path, archive, storage_options=options)
     assert times(archive, options) == [1.0, 2.0]
 
 
@@ -95,7 +90,7 @@ def test_an_endpoint_may_end_in_a_slash(cloud, tmp_path):
 
 def test_a_shared_access_signature(azure, tmp_path):
     archive, options = azure.folder(), azure.signed_options("rwdl")
-    two_nights(tmp_path, archive, options)
+    two_nights(tmp_path, archive, storage_options=options)
     assert pn.compact(archive, storage_options=options).merged > 0
     assert len(azure.everything(f"{archive}/perf")) == 1
     assert times(archive, azure.signed_options("r")) == [1.0, 2.0]
@@ -104,7 +99,7 @@ def test_a_shared_access_signature(azure, tmp_path):
 @pytest.mark.parametrize("rights", ["rwd", "rdl", "rwl"], ids=["list", "write", "delete"])
 def test_a_signature_that_lacks_a_right(azure, tmp_path, cli, rights):
     archive, options = azure.folder(), azure.signed_options(rights)
-    two_nights(tmp_path, archive, azure.options)
+    two_nights(tmp_path, archive, storage_options=azure.options)
     before = azure.everything(archive)
     outcome = cli("compact", archive, *flags(options))
     assert outcome.status == 2
@@ -116,7 +111,7 @@ def test_a_signature_that_lacks_a_right(azure, tmp_path, cli, rights):
 def test_a_busy_answer_within_a_batch_is_retried(azure, tmp_path):
     """Azure accepts the batch, and gives the answer to each delete in the body."""
     archive, batches = azure.folder(), itertools.count()
-    two_nights(tmp_path, archive, azure.options)
+    two_nights(tmp_path, archive, storage_options=azure.options)
 
     def busy_every_other_time(request, forward):
         status, headers, content = forward()
@@ -194,7 +189,7 @@ def test_anonymous_requests_to_google_carry_no_identity(gcs, tmp_path, monkeypat
             monkeypatch.setenv(name, f"{HOST}:{port}")
         monkeypatch.setenv("HOME", str(tmp_path))
         options = {"google_base_url": f"http://{HOST}:{port}", "skip_signature": True}
-        two_nights(tmp_path, archive, options)
+        two_nights(tmp_path, archive, storage_options=options)
         assert times(archive, options) == [1.0, 2.0]
     assert identities == {None}
 

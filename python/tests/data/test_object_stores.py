@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import polars_nccl as pn
-from tests.support import ROOT, TABLES, fleet, log, write
+from tests.support import ROOT, TABLES, fleet, log, two_nights, write
 from tests.support.loopback import flags, proxy, refusal
 from tests.support.s3 import Server, options
 
@@ -114,8 +114,7 @@ def test_an_odd_name_of_an_archive(cloud, tmp_path):
     """Rust writes it and Polars reads it, so both must take the name as it stands."""
     folder, how = cloud.folder(), {"storage_options": cloud.options}
     name = "/".join(ODD_NAMES)
-    for night in range(2):
-        pn.ingest(fleet(tmp_path, 1, night), f"{folder}/{name}", **how)
+    two_nights(tmp_path, f"{folder}/{name}", **how)
     pn.compact(f"{folder}/{name}", **how)
     assert rows(f"{folder}/{name}", **how).equals(rows(tmp_path))
     assert sum(f"/{name}/perf/" in key for key in cloud.everything(folder)) == 1

@@ -19,13 +19,6 @@ from tests.support.mock_store import serve
 from tests.support.s3 import KEY, SECRET
 
 
-@pytest.fixture
-def store(store):
-    pn.ingest(RUNS, ARCHIVE, storage_options=store.options)
-    store.requests.clear()
-    return store
-
-
 def used_and_pickled(**how):
     scan = pn.scan([RUNS, ARCHIVE], **how)
     scan.collect()
@@ -33,7 +26,7 @@ def used_and_pickled(**how):
 
 
 @pytest.mark.parametrize("origin", ["environment", "profile", "provider"])
-def test_secrets_that_nobody_passed_stay_behind(store, monkeypatch, tmp_path, origin):
+def test_secrets_that_nobody_passed_stay_behind(archived, monkeypatch, tmp_path, origin):
     def log_in(token):
         if origin == "environment":
             export(monkeypatch, keys(token))
@@ -43,9 +36,9 @@ def test_secrets_that_nobody_passed_stay_behind(store, monkeypatch, tmp_path, or
     log_in("senders-token")
     provider = pl.CredentialProviderAWS() if origin == "provider" else "auto"
     pickled = used_and_pickled(credential_provider=provider)
-    assert take_tokens(store) == {"senders-token"}
+    assert take_tokens(archived) == {"senders-token"}
     # The search is not in vain: settings can be read in the bytes.
-    assert store.endpoint.encode() in pickled
+    assert archived.endpoint.encode() in pickled
     for secret in [KEY, SECRET, "senders-token"]:
         assert secret.encode() not in pickled
 
@@ -56,18 +49,18 @@ def test_secrets_that_nobody_passed_stay_behind(store, monkeypatch, tmp_path, or
         log_in("receivers-token")
         assert scan.collect().height == 4
         assert other.requests == []
-    assert take_tokens(store) == {"receivers-token"}
+    assert take_tokens(archived) == {"receivers-token"}
 
 
-def test_what_was_passed_travels(store, monkeypatch):
+def test_what_was_passed_travels(archived, monkeypatch):
     for how in [
         {"storage_options": keys("passed")},
         {"credential_provider": lambda: (keys("passed"), None)},
     ]:
         assert pickle.loads(used_and_pickled(**how)).collect().height == 4
-        assert take_tokens(store) == {"passed"}
+        assert take_tokens(archived) == {"passed"}
 
 
-def test_a_password_in_the_environments_endpoint_stays_behind(store, monkeypatch):
-    monkeypatch.setenv("AZURE_STORAGE_ENDPOINT", store.endpoint.replace("//", "//me:hunter2@"))
+def test_a_password_in_the_environments_endpoint_stays_behind(archived, monkeypatch):
+    monkeypatch.setenv("AZURE_STORAGE_ENDPOINT", archived.endpoint.replace("//", "//me:hunter2@"))
     assert b"hunter2" not in used_and_pickled(storage_options=keys("passed"))

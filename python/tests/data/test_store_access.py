@@ -1,7 +1,6 @@
 """Where requests go and under whose name, slow transfers and odd keys, against a mock store."""
 
 import json
-import os
 import pickle
 import threading
 import time
@@ -12,10 +11,10 @@ import pytest
 
 import polars_nccl as pn
 from tests.support import fleet, log, write
+from tests.support.logins import ARCHIVE, RUNS, forget_logins
 from tests.support.mock_store import error, serve, trickle
 from tests.support.s3 import KEY, SECRET
 
-RUNS, ARCHIVE = "s3://test/runs", "s3://test/archive"
 DEBUG_LOG = "n1:7:7 [0] NCCL INFO NCCL version 2.21.5+cuda12.4\n"
 # A busy machine may stall the mock for most of a second, which must not count as silence.
 IMPATIENT = {"timeout": "1500ms", "max_retries": 0}
@@ -23,11 +22,7 @@ IMPATIENT = {"timeout": "1500ms", "max_retries": 0}
 
 @pytest.fixture(autouse=True)
 def no_cloud_settings(monkeypatch, tmp_path):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    for name in list(os.environ):
-        if name.startswith(("AWS_", "AZURE_", "GOOGLE_")):
-            monkeypatch.delenv(name)
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    forget_logins(monkeypatch, tmp_path)
 
 
 @pytest.fixture

@@ -79,6 +79,12 @@ def fleet(folder, count, start=0, sizes=2):
     return folder
 
 
+def two_nights(runs, archive, **how):
+    for night in range(2):
+        pn.ingest(fleet(runs, 1, night), archive, **how)
+    return archive
+
+
 def assert_plain_parquet_agrees(archive):
     for table in TABLES:
         paths = sorted((archive / table).glob("**/*.parquet"))
